@@ -1,0 +1,32 @@
+"""`matchwatch score`."""
+
+import sys
+
+import click
+import msgspec
+
+from sidecar.commands.inputs import input_options
+from sidecar.errors import InputError
+from sidecar.events import Malformed
+from sidecar.files import Source
+from sidecar.judge import Judge
+
+
+@click.command("score")
+@input_options()
+@click.option("--model", "models", required=True, multiple=True, help="A model file or directory.")
+def command(source: Source, models: tuple[str, ...]) -> None:
+    """Print one verdict a line, in input order. `-` reads stdin.
+
+    A malformed record gets a `review` verdict, and the command fails once the rest are done.
+    """
+    judge = Judge.load(*models)
+    encoder = msgspec.json.Encoder()
+    first, malformed = "", 0
+    for events in source.batches():
+        sys.stdout.buffer.write(encoder.encode_lines(judge.verdicts(events)))
+        sys.stdout.buffer.flush()
+        if bad := [event for event in events if isinstance(event, Malformed)]:
+            first, malformed = first or bad[0].detail, malformed + len(bad)
+    if malformed:
+        raise InputError(first + (f" (and {malformed - 1} more)" if malformed > 1 else ""))

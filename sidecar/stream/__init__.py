@@ -1,0 +1,1 @@
+"""Kafka: connections, clients and the delivery loop."""

@@ -1,0 +1,124 @@
+"""Fixtures shared by all tests: the command, a real broker, a model and the reference data."""
+
+import os
+import shutil
+import subprocess
+import uuid
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
+
+import msgspec
+import pytest
+from hypothesis import settings
+
+import sidecar  # noqa: F401 - turns onnxruntime's telemetry off
+from sidecar.stream.loop import publish, scan
+from sidecar.stream.records import Output
+from sidecar.stream.settings import Connection, Topics
+from training.processes import MATCHWATCH, running, wait_until_committed
+from training.simulation import simulate
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+DATA = Path(os.environ.get("MATCHWATCH_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+def unavailable(reason):
+    """Skip for want of something, or fail where everything should be there, as in CI."""
+    (pytest.fail if os.environ.get("MATCHWATCH_TEST_STRICT") else pytest.skip)(reason)
+
+
+def program(name):
+    return shutil.which(name) or unavailable(f"{name} is not on the PATH")
+
+
+def write_events(path, events):
+    path.write_bytes(msgspec.json.Encoder().encode_lines(events))
+    return path
+
+
+def matchwatch(*arguments, ok=True, **options):
+    """Run the command as a user would, and check its exit status."""
+    command = [*MATCHWATCH, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=280, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert (done.returncode == 0) == ok, done.stderr
+    return done
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of reference data; MATCHWATCH_TEST_DATA names another."""
+    return DATA if DATA.is_dir() else unavailable("the reference data is not there")
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    """A model file for the simulated matcher."""
+    from training.predictor.train import train
+
+    path = tmp_path_factory.mktemp("model") / "model.onnx"
+    train(simulate(2000, seed=100)).save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    from training.broker.local import LocalBroker
+
+    with LocalBroker(tmp_path_factory.mktemp("kafka")) as started:
+        yield started
+
+
+@dataclass
+class Stream:
+    """One test's own topics and group on the shared broker."""
+
+    connection: Connection
+    topics: Topics
+    group: str
+    log: Path
+
+    @property
+    def options(self):
+        names = [f"--{k.replace('_', '-')}-topic={v}" for k, v in asdict(self.topics).items()]
+        return ["--bootstrap-servers", self.connection.bootstrap_servers, *names]
+
+    def sidecar(self, model, *options):
+        arguments = ["run", "--model", model, "--group", self.group, *self.options, *options]
+        return running(arguments, self.log)
+
+    def send(self, events, topic=None):
+        topic = topic or self.topics.scores
+        outputs = (Output(topic, None, msgspec.json.encode(event)) for event in events)
+        publish(self.connection, [topic], outputs)
+
+    def wait(self):
+        wait_until_committed(self.connection, self.group, self.topics.scores)
+
+    def records(self, topic):
+        return list(scan(self.connection, topic))
+
+    def read(self, topic):
+        return [msgspec.json.decode(record.value) for record in self.records(topic)]
+
+
+@pytest.fixture
+def stream(broker, tmp_path):
+    name = uuid.uuid4().hex[:8]
+    topics = Topics(*(f"{name}.{topic}" for topic in astuple(Topics())))
+    broker.create_topics(astuple(topics), partitions=3)
+    return Stream(broker.connection, topics, name, tmp_path / "sidecar.log")
+
+
+@pytest.fixture
+def page():
+    """A page in a real browser, offline."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        yield browser.new_context(offline=True).new_page()
+        browser.close()

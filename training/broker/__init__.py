@@ -1,0 +1,1 @@
+"""A real Apache Kafka on loopback, for trying and testing."""

@@ -1,0 +1,116 @@
+"""One Kafka node in KRaft mode."""
+
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import astuple
+from pathlib import Path
+from typing import Self
+
+from kafka import KafkaAdminClient
+
+from sidecar.errors import StreamError
+from sidecar.stream.settings import Connection, Topics
+from training.broker import tether
+from training.broker.java import java_command
+
+HOST = "127.0.0.1"
+PARTITIONS = 6
+_CLUSTER_ID = "bWF0Y2h3YXRjaC1sb2NhbA"
+_START_SECONDS = 120
+
+
+def free_port() -> int:
+    """A loopback port that nothing listens on."""
+    with socket.create_server((HOST, 0)) as server:
+        port: int = server.getsockname()[1]
+        return port
+
+
+class LocalBroker:
+    """A broker with matchwatch's topics, as a context manager. Java never outlives this process."""
+
+    def __init__(self, directory: Path, port: int | None = None) -> None:
+        self.directory = directory.resolve()
+        self.port = port or free_port()
+        self.connection = Connection(f"{HOST}:{self.port}")
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+            self.create_topics(astuple(Topics()))
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def start(self) -> None:
+        """Start the node, on the directory's data if it has any, and wait until it listens."""
+        if self._listening():
+            raise StreamError(f"port {self.port} is in use; choose another with --port")
+        self.directory.mkdir(parents=True, exist_ok=True)
+        config, log_path = self.directory / "server.properties", self.directory / "broker.log"
+        config.write_text("".join(f"{k}={v}\n" for k, v in self._properties().items()))
+        with log_path.open("ab") as log:
+            if not (self.directory / "data" / "meta.properties").exists():
+                tool = ["kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", str(config)]
+                subprocess.run([*java_command(), *tool], stdout=log, stderr=log, check=False)
+            self._process = subprocess.Popen(
+                [sys.executable, "-I", tether.__file__, *java_command(), "kafka.Kafka", config],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        deadline = time.monotonic() + _START_SECONDS
+        while not self._listening():
+            if not self.running or time.monotonic() > deadline:
+                raise StreamError(f"Kafka did not start:\n{log_path.read_text()[-2000:]}")
+            time.sleep(0.1)
+
+    def stop(self) -> None:
+        """Shut the node down and wait for it."""
+        if self._process:
+            self._process.communicate()
+            self._process = None
+
+    def create_topics(self, names: Iterable[str], partitions: int = PARTITIONS) -> None:
+        """Create those of the topics that are not there yet."""
+        with closing(KafkaAdminClient(bootstrap_servers=f"{HOST}:{self.port}")) as admin:
+            if missing := set(names) - set(admin.list_topics()):
+                wanted = {name: {"num_partitions": partitions} for name in missing}
+                admin.create_topics(wanted, wait_for_metadata=True)
+
+    def _listening(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, self.port)) == 0
+
+    def _properties(self) -> dict[str, object]:
+        controller = f"{HOST}:{free_port()}"
+        return {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"PLAINTEXT://{HOST}:{self.port},CONTROLLER://{controller}",
+            "log.dirs": (self.directory / "data").as_posix(),
+            "auto.create.topics.enable": "false",
+            "group.initial.rebalance.delay.ms": 0,
+            "offsets.topic.num.partitions": 1,
+            "offsets.topic.replication.factor": 1,
+            "transaction.state.log.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "log.cleaner.dedupe.buffer.size": 1 << 23,
+        }

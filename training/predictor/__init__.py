@@ -1,0 +1,1 @@
+"""From labelled searches to a model file."""

@@ -1,0 +1,91 @@
+"""A standardised, calibrated SVM, and its export through skl2onnx."""
+
+from typing import Any, Self
+
+import numpy as np
+import onnx
+from scipy.special import expit
+from skl2onnx import to_onnx, update_registered_converter
+from skl2onnx.algebra import onnx_ops as ops
+from skl2onnx.common.data_types import DoubleTensorType
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
+
+from sidecar.surface import Bools, Floats
+from training.predictor.graph import OPSET
+
+# An RBF kernel is taken on this many training points, so that its cost has a bound.
+_LANDMARKS = 64
+
+
+class CalibratedSvm(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Scaler, SVM and Platt's sigmoid. `transform` gives the probability of failure."""
+
+    def __init__(self, kernel: str = "linear") -> None:
+        self.kernel = kernel
+
+    def fit(self, inputs: Floats, failed: Bools, weights: Floats) -> Self:
+        weights = weights / weights.mean()
+        self.scaler_ = StandardScaler().fit(inputs, sample_weight=weights)
+        self.kernel_map_ = None
+        if self.kernel == "rbf":
+            self.kernel_map_ = Nystroem(
+                gamma=0.5 / inputs.shape[1],
+                n_components=min(_LANDMARKS, len(inputs)),
+                random_state=0,
+            ).fit(self.scaler_.transform(inputs))
+        mapped = self._mapped(inputs)
+        self.svm_ = LinearSVC(dual=False, class_weight="balanced").fit(mapped, failed, weights)
+        margins = self.svm_.decision_function(mapped)[:, None]
+        self.sigmoid_ = LogisticRegression(C=10.0).fit(margins, failed, weights)
+        return self
+
+    def transform(self, inputs: Floats) -> Floats:
+        margins = self.svm_.decision_function(self._mapped(inputs))[:, None]
+        risk: Floats = expit(self.sigmoid_.decision_function(margins))
+        return risk
+
+    def _mapped(self, inputs: Floats) -> Any:
+        scaled = self.scaler_.transform(inputs)
+        return self.kernel_map_.transform(scaled) if self.kernel_map_ else scaled
+
+    def to_onnx(self) -> onnx.ModelProto:
+        """A float64 graph from inputs to one column of probabilities."""
+        model: onnx.ModelProto = to_onnx(
+            self,
+            initial_types=[("inputs", DoubleTensorType([None, self.scaler_.n_features_in_]))],
+            target_opset=OPSET,
+        )
+        return model
+
+
+def _shape(operator: Any) -> None:
+    operator.outputs[0].type = DoubleTensorType([None, 1])
+
+
+def _convert(scope: Any, operator: Any, container: Any) -> None:
+    """Plain matrix nodes: they run over ten times faster than ONNX's own SVMClassifier."""
+    svm: CalibratedSvm = operator.raw_operator
+
+    def node(kind: str, *inputs: Any, **attributes: Any) -> Any:
+        return getattr(ops, f"Onnx{kind}")(*inputs, op_version=OPSET, **attributes)
+
+    slope, offset = svm.sigmoid_.coef_[0, 0], svm.sigmoid_.intercept_
+    weights = svm.svm_.coef_.T * slope
+    values = node("Sub", operator.inputs[0], svm.scaler_.mean_)
+    values = node("Mul", values, 1 / svm.scaler_.scale_)
+    if svm.kernel_map_:
+        points, gamma = svm.kernel_map_.components_, svm.kernel_map_.gamma
+        squares = node("MatMul", node("Mul", values, values), np.full((points.shape[1], 1), gamma))
+        products = node("MatMul", values, 2 * gamma * points.T)
+        products = node("Sub", products, gamma * (points**2).sum(axis=1))
+        values = node("Exp", node("Sub", products, squares))
+        weights = svm.kernel_map_.normalization_.T @ weights
+    logit = node("Add", node("MatMul", values, weights), svm.svm_.intercept_ * slope + offset)
+    node("Sigmoid", logit, output_names=operator.outputs[:1]).add_to(scope, container)
+
+
+update_registered_converter(CalibratedSvm, "MatchwatchSvm", _shape, _convert)
