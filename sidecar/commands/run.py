@@ -16,12 +16,14 @@ from sidecar.stream.settings import Connection, Subscription, Topics
 @click.option("--model", required=True, multiple=True, type=click.Path(), help="File or directory.")
 @click.option("--group", default="matchwatch", help="The consumer group.")
 @click.option("--verdicts", is_flag=True, help="Publish every verdict as well as the alerts.")
+@click.option("--exactly-once", is_flag=True, help="Write and commit in Kafka transactions.")
 @format_options
 @kafka_options()
 def command(
     model: tuple[str, ...],
     group: str,
     verdicts: bool,
+    exactly_once: bool,
     decoder: Decoder,
     connection: Connection,
     topics: Topics,
@@ -35,5 +37,6 @@ def command(
     router = Router(Judge.load(*model), topics, decoder, all_verdicts=verdicts)
     log = structlog.get_logger()
     log.info("starting", models=[loaded.id for loaded in router.judge.models], group=group)
-    pump(connection, Subscription(topics.scores, group, router.outputs), router.route, stop)
+    subscription = Subscription(topics.scores, group, router.outputs, exactly_once)
+    pump(connection, subscription, router.route, stop)
     log.info("stopped", **router.counts)
