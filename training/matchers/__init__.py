@@ -1,0 +1,1 @@
+"""Reference matchers: classic ones for faces, and a simulated one."""

@@ -1,0 +1,92 @@
+"""Face images with their eye positions, and their normalisation."""
+
+import csv
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+from scipy.ndimage import gaussian_filter, map_coordinates
+
+from sidecar.errors import InputError
+from sidecar.surface import Floats
+
+SIZE = (39, 45)
+_COLUMNS = ("image", "left_x", "left_y", "right_x", "right_y")
+# Where the eyes land in a normalised image, as shares of its width and height.
+_EYE_INSET, _EYE_HEIGHT = 0.27, 0.36
+
+
+@dataclass(frozen=True)
+class Face:
+    """A grey image. `eyes` is [[x, y], [x, y]] in pixels, the image's left eye first."""
+
+    name: str
+    person: str
+    pixels: NDArray[np.float32]
+    eyes: Floats
+
+
+def load_faces(directory: str | PathLike[str]) -> list[Face]:
+    """The images that `eyes.csv` lists, by name. Each person has a folder, as in ORL."""
+    table = Path(directory, "eyes.csv")
+    if not table.is_file():
+        raise InputError(f"{table}: not there; it needs the columns {', '.join(_COLUMNS)}")
+    faces = []
+    with table.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        rows = csv.DictReader(file)
+        if missing := [name for name in _COLUMNS if name not in (rows.fieldnames or ())]:
+            raise InputError(f"{table}: its first line must name the columns {','.join(missing)}")
+        for row in rows:
+            try:
+                faces.append(_face(table.parent, row))
+            except (OSError, TypeError, ValueError) as error:
+                raise InputError(f"{table}, line {rows.line_num}: {error}") from error
+    return sorted(faces, key=lambda face: face.name)
+
+
+def _face(directory: Path, row: dict[str, str]) -> Face:
+    eyes = np.array([float(row[name]) for name in _COLUMNS[1:]]).reshape(2, 2)
+    if not (np.isfinite(eyes).all() and eyes[0, 0] < eyes[1, 0]):
+        raise ValueError("the left eye must be to the left of the right eye, in the image")
+    with Image.open(directory / row["image"]) as image:
+        pixels = np.asarray(image.convert("L"), np.float32)
+    return Face(row["image"], str(PurePosixPath(row["image"]).parent), pixels, eyes)
+
+
+def align(face: Face, eyes: ArrayLike | None = None, size: tuple[int, int] = SIZE) -> Floats:
+    """Rotate, scale and crop to `size` (width, height), so that the eyes land on fixed spots.
+
+    `eyes` is one pair or a stack of pairs, and the face's own if None. The result has the shape
+    (..., height, width).
+    """
+    width, height = size
+    points = np.asarray(face.eyes if eyes is None else eyes, float) @ [1, 1j]
+    left, right = points[..., :1, None], points[..., 1:, None]
+    span = (1 - 2 * _EYE_INSET) * width
+    across = np.arange(width) + 0.5 - _EYE_INSET * width
+    down = np.arange(height)[:, None] + 0.5 - _EYE_HEIGHT * height
+    source = left + (right - left) * ((across + 1j * down) / span)
+    shrink = np.linalg.norm(face.eyes[1] - face.eyes[0]) / span
+    smooth = gaussian_filter(face.pixels, max(shrink - 1, 0) / 2)
+    crops: Floats = map_coordinates(
+        smooth, [source.imag, source.real], float, order=1, mode="nearest"
+    )
+    return crops
+
+
+def normalise(face: Face, eyes: ArrayLike | None = None, size: tuple[int, int] = SIZE) -> Floats:
+    """`align`, mask to an ellipse and scale to zero mean and unit variance: (..., pixels)."""
+    x, y = (np.linspace(-1, 1, length) for length in size)
+    inside = align(face, eyes, size)[..., x**2 + y[:, None] ** 2 <= 1.1]
+    inside -= inside.mean(axis=-1, keepdims=True)
+    vectors: Floats = inside / np.maximum(inside.std(axis=-1, keepdims=True), 1e-9)
+    return vectors
+
+
+def misplace(eyes: Floats, error: float, random: np.random.Generator) -> Floats:
+    """Eyes as a poor detector finds them: `error` is σ on each axis, over the eyes' distance."""
+    distance = np.linalg.norm(eyes[1] - eyes[0])
+    return eyes + random.normal(0, error * distance, eyes.shape)
