@@ -1,0 +1,1 @@
+"""Score files in other layouts than JSON Lines, read with polars."""
