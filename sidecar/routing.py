@@ -1,12 +1,16 @@
-"""From a batch of records to the alerts, verdicts and dead letters that it gives rise to."""
+"""From a batch of records to the alerts, verdicts, audits and dead letters that it gives."""
 
-from collections import Counter
+from dataclasses import dataclass
+from itertools import compress
 
 import msgspec
 
+from sidecar.audit import audited
 from sidecar.events import Malformed
 from sidecar.formats import Decoder
 from sidecar.judge import Judge
+from sidecar.monitoring import metrics
+from sidecar.monitoring.meter import Meter
 from sidecar.stream.records import Batch, Output, dead_letter, reply
 from sidecar.stream.settings import Topics
 from sidecar.verdicts import is_alert
@@ -14,38 +18,51 @@ from sidecar.verdicts import is_alert
 _encode = msgspec.json.Encoder().encode
 
 
+@dataclass(frozen=True)
 class Router:
     """The sidecar's work on each batch."""
 
-    def __init__(
-        self, judge: Judge, topics: Topics, decoder: Decoder, *, all_verdicts: bool
-    ) -> None:
-        self.judge = judge
-        self.counts: Counter[str] = Counter()
-        self.outputs = (topics.alerts, topics.dead_letters, *[topics.verdicts] * all_verdicts)
-        self._topics, self._decoder, self._all_verdicts = topics, decoder, all_verdicts
+    topics: Topics
+    decoder: Decoder
+    all_verdicts: bool = False
+    audit_rate: float = 0.0
 
-    def route(self, batch: Batch) -> list[Output]:
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The topics that it writes to."""
+        topics = self.topics
+        optional = (topics.verdicts, topics.audits), (self.all_verdicts, self.audit_rate)
+        return topics.alerts, topics.dead_letters, *compress(*optional)
+
+    def route(self, batch: Batch, judge: Judge, meter: Meter) -> list[Output]:
         """Every record gives a verdict or a dead letter; a malformed one with an id gives both."""
-        topics, outputs = self._topics, []
-        events, origins = self._decoder(batch.values, lambda index: batch.record(index).key)
-        for event, origin, verdict in zip(
-            events, origins, self.judge.verdicts(events), strict=True
-        ):
-            alert = is_alert(verdict)
-            if not (alert or self._all_verdicts):
-                continue
-            record = batch.record(origin)
+        topics, rate, outputs = self.topics, self.audit_rate, []
+        events, origins = self.decoder(batch.values, lambda index: batch.record(index).key)
+        verdicts = meter.verdicts(judge, events)
+        alerts = wanted = list(map(is_alert, verdicts))
+        if rate:
+            wanted = [
+                alert or audited(verdict.id, rate)  # type: ignore[arg-type]
+                for alert, verdict in zip(alerts, verdicts, strict=True)
+            ]
+        rows, audits = range(len(events)), 0
+        for row in rows if self.all_verdicts else compress(rows, wanted):
+            event, verdict, record = events[row], verdicts[row], batch.record(origins[row])
             if isinstance(event, Malformed):
-                self.counts["dead_letters"] += 1
+                meter.add(metrics.DEAD_LETTERS, 1, event.cause)
                 outputs.append(dead_letter(topics.dead_letters, record, event.cause, event.detail))
                 if event.id is None:
                     continue
             value = _encode(verdict)
-            if alert:
-                self.counts["alerts"] += 1
+            if alerts[row]:
                 outputs.append(reply(topics.alerts, record, verdict.id, value))
-            if self._all_verdicts:
+            elif wanted[row]:
+                audits += 1
+                outputs.append(reply(topics.audits, record, verdict.id, value))
+            if self.all_verdicts:
                 outputs.append(reply(topics.verdicts, record, verdict.id, value))
-        self.counts.update(events=len(events), tombstones=batch.tombstones)
+        if audits:
+            meter.add(metrics.AUDITS, audits)
+        if batch.tombstones:
+            meter.add(metrics.TOMBSTONES, batch.tombstones)
         return outputs

@@ -1,0 +1,1 @@
+"""Metrics, drift and health. Each worker's meter reports to one monitor, which is served."""

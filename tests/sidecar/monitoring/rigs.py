@@ -1,0 +1,116 @@
+"""Ways to watch a sidecar: a real one over HTTP, or its parts in this process."""
+
+import json
+import time
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
+
+import msgspec
+from prometheus_client import generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+
+from sidecar.formats import decode_events
+from sidecar.judge import Judge
+from sidecar.monitoring.covariates import Covariate
+from sidecar.monitoring.health import Health
+from sidecar.monitoring.meter import Meter
+from sidecar.monitoring.monitor import Monitor
+from sidecar.routing import Router
+from sidecar.stream.records import Batch, Record
+from sidecar.stream.settings import Topics
+
+
+def until(condition, timeout=90):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.05)
+    return result
+
+
+def get(url):
+    try:
+        with build_opener(ProxyHandler({})).open(url, timeout=30) as response:
+            return response.status, response.read().decode()
+    except HTTPError as error:
+        with error:
+            return error.code, error.read().decode()
+
+
+def logged(log, event):
+    lines = log.read_text().split("\n")[:-1]
+    entries = [json.loads(line) for line in lines if line.startswith("{")]
+    return [entry for entry in entries if entry["event"] == event]
+
+
+class Scrape:
+    """A page of metrics, as Prometheus's own parser reads it."""
+
+    def __init__(self, text):
+        self.text = text
+        self.samples = [s for f in text_string_to_metric_families(text) for s in f.samples]
+
+    def select(self, name, **labels):
+        name = f"matchwatch_{name}"
+        return [s for s in self.samples if s.name == name and labels.items() <= s.labels.items()]
+
+    def sum(self, name, **labels):
+        return sum(sample.value for sample in self.select(name, **labels))
+
+    def by(self, label, name, **labels):
+        values = {sample.labels[label] for sample in self.select(name, **labels)}
+        return {value: self.sum(name, **labels, **{label: value}) for value in values}
+
+
+class Endpoint:
+    """The endpoint of the `nth` sidecar to start in a log."""
+
+    def __init__(self, log, nth=0):
+        self.url = until(lambda: logged(log, "starting")[nth:])[0]["metrics"]
+
+    def status(self, path):
+        return get(self.url + path)[0]
+
+    def scrape(self):
+        return Scrape(get(f"{self.url}/metrics")[1])
+
+    def after(self, events):
+        until(lambda: self.scrape().sum("events_total") >= events)
+        return self.scrape()
+
+
+def batch_of(items, age=0.0):
+    values = [item if isinstance(item, bytes) else msgspec.json.encode(item) for item in items]
+    stamp = int((time.time() - age) * 1000)
+    return Batch(values, lambda i: Record("match.scores", 0, i, stamp, None, values[i], []), 0)
+
+
+class Rig:
+    """A sidecar less its Kafka client."""
+
+    def __init__(self, *models, covariates=(), limit=200, workers=1, **routing):
+        self.judge = Judge(models)
+        self.router = Router(Topics(), decode_events, **routing)
+        self.meters = [Meter(list(map(Covariate.parse, covariates)), limit) for _ in range(workers)]
+        self.monitor = Monitor(Health(workers, 60), limit)
+        self.monitor.show_models(models, 0)
+
+    def feed(self, items, worker=0, size=1000, age=0.0):
+        items, meter, outputs = list(items), self.meters[worker], []
+        for start in range(0, len(items), size):
+            batch = batch_of(items[start : start + size], age)
+            outputs += self.router.route(batch, self.judge, meter)
+            meter.delivered(batch)
+        self.monitor.absorb(worker, meter.report({}))
+        return outputs
+
+    def scrape(self):
+        return Scrape(generate_latest(self.monitor).decode())
+
+
+def rescaled(events, factor):
+    """The events as an upgraded matcher might score them."""
+    for event in events:
+        for candidate in event.candidates:
+            candidate.score *= factor
+        yield event
