@@ -10,7 +10,7 @@ Action = Literal["accept", "recapture", "rematch", "review"]
 
 
 class Rematch(Struct, gc=False):
-    """The eye positions that a re-match should try."""
+    """The eye positions that a re-match should try. The first is the position as found."""
 
     eyes: list[Eyes]
 
