@@ -1,5 +1,7 @@
 """Ways to watch a sidecar: a real one over HTTP, or its parts in this process."""
 
+import dataclasses
+import functools
 import json
 import time
 from urllib.error import HTTPError
@@ -18,6 +20,8 @@ from sidecar.monitoring.monitor import Monitor
 from sidecar.routing import Router
 from sidecar.stream.records import Batch, Record
 from sidecar.stream.settings import Topics
+from training.predictor.train import train
+from training.simulation import MATCHER, simulate
 
 
 def until(condition, timeout=90):
@@ -114,3 +118,15 @@ def rescaled(events, factor):
         for candidate in event.candidates:
             candidate.score *= factor
         yield event
+
+
+@functools.cache
+def small_fit():
+    """A fit on only 300 simulated searches."""
+    return train(simulate(300, seed=200))
+
+
+def variant(number=0, matcher=MATCHER):
+    """The bytes of a model file; each number gives another id."""
+    card = msgspec.structs.replace(small_fit().card, matcher=matcher, recipe=f"variant {number}")
+    return dataclasses.replace(small_fit(), card=card).to_bytes()
