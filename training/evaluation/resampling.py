@@ -1,0 +1,72 @@
+"""Intervals from resampling people, since one person's searches tend to fail together."""
+
+import numpy as np
+from scipy.special import betaincinv
+
+from sidecar.surface import Bools, Floats, Ints
+from training.evaluation.results import Estimate
+
+DRAWS = 1000
+FEW = 10
+"""With fewer people than this, resampling them says little."""
+# More people than this are dealt at random into as many blocks, and the blocks are resampled.
+_BLOCKS = 1000
+
+
+class Resampler:
+    """Seeded bootstrap draws of people. Every figure uses the same draws, so they are paired."""
+
+    def __init__(self, people: Ints, weights: Floats) -> None:
+        distinct, person = np.unique(people, return_inverse=True)
+        self.people, self.weights = len(distinct), weights
+        self.block = person % _BLOCKS
+        blocks = min(self.people, _BLOCKS)
+        draws = np.random.default_rng(0).multinomial(blocks, np.full(blocks, 1 / blocks), DRAWS)
+        self._draws = np.vstack([np.ones(blocks), draws])
+        self._heaviest = float(weights.max())
+
+    def histograms(self, among: Bools, bins: Ints, size: int) -> Floats:
+        """The weight of the rows `among` in each bin: as observed in row 0, then in each draw."""
+        rows, blocks = np.flatnonzero(among), self._draws.shape[1]
+        table = np.bincount(self.block[rows] * size + bins[rows], self.weights[rows], blocks * size)
+        return np.asarray(self._draws @ table.reshape(blocks, size))
+
+    def few(self, among: Bools) -> bool:
+        return self._blocks(among) < FEW
+
+    def share(self, hit: Bools, among: Bools, error: float = 0.05) -> Estimate | None:
+        """The share of the rows `among` that are a `hit`."""
+        if not among.any():
+            return None
+        counts = self.histograms(among, hit.astype(np.int8), 2)
+        counts = counts[counts.any(axis=1)]
+        shares = counts[:, 1] / counts.sum(axis=1)
+        return self.rate(float(shares[0]), shares[1:], among, error)
+
+    def rate(self, value: float, draws: Floats, among: Bools, error: float = 0.05) -> Estimate:
+        """Clopper and Pearson's interval, for as many independent searches as the draws imply.
+
+        This is Korn and Graubard's method. Unlike percentiles, it stays wide at 0% and 100%.
+        """
+        size = float(among.sum())
+        if (variance := float(draws.var())) > 1e-15 and 0 < value < 1:
+            size = min(size, value * (1 - value) / variance)
+        else:
+            size = float(self.weights[among].sum()) / self._heaviest
+        if (blocks := self._blocks(among)) < FEW:
+            size = min(size, blocks)
+        hits, rest = size * value, size * (1 - value)
+        low = betaincinv(hits, rest + 1, error / 2) if hits else 0
+        high = betaincinv(hits + 1, rest, 1 - error / 2) if rest else 1
+        return Estimate(value, float(low), float(high))
+
+    def _blocks(self, among: Bools) -> int:
+        return int(np.count_nonzero(np.bincount(self.block[among])))
+
+
+def percentiles(value: float, draws: Floats) -> Estimate:
+    """The middle 95% of the draws; no interval if they do not vary, no top if it is infinite."""
+    low, high = np.quantile(draws, [0.025, 0.975], method="nearest").tolist()
+    if low == high:
+        return Estimate(value)
+    return Estimate(value, min(low, value), max(high, value) if np.isfinite(high) else None)
