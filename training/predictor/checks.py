@@ -5,32 +5,42 @@ import numpy as np
 from sidecar.card import Settings
 from sidecar.errors import InputError
 from sidecar.surface import Bools
-from training.searches import Searches
+from training.searches import Searches, take
 
 MIN_EACH = 10
+_MIN_PEOPLE = 3
+_SAMPLE = 100_000
 
 
-def check_learnable(searches: Searches, failed: Bools, settings: Settings) -> None:
-    """Refuse labelled searches from which no honest model can come."""
-    if not len(searches):
-        raise InputError("no search is labelled: give each a `truth`, or pass --labels FILE")
-    _check_truths(searches, settings)
-    wrong = int(failed.sum())
-    if min(wrong, len(failed) - wrong) < MIN_EACH:
+def check_learnable(searches: Searches, failed: Bools, certain: Bools, settings: Settings) -> None:
+    """Refuse searches from which no honest model can come. `certain` ones fail by definition."""
+    usable = searches.usable
+    if not usable.any():
         raise InputError(
-            f"of {len(failed):,} labelled searches, {wrong:,} are failures; training needs at "
-            f"least {MIN_EACH} failures and {MIN_EACH} successes, and does better with 100. "
+            "no search is labelled: give each a `truth`, or pass --labels FILE"
+            if not searches.labelled.any()
+            else "every labelled search is a failed one, with no usable score"
+        )
+    sample = take(searches, np.flatnonzero(usable)[:: 1 + usable.sum() // _SAMPLE])
+    _check_truths(sample, settings)
+    wrong, right = usable & failed & ~certain, usable & ~failed
+    if min(wrong.sum(), right.sum()) < MIN_EACH:
+        plain = (usable & certain).sum()
+        raise InputError(
+            f"the labelled searches hold {right.sum():,} successes and {wrong.sum():,} failures"
+            + (f" (besides {plain:,} ties and missed answers, which need no model)" * bool(plain))
+            + f"; training needs at least {MIN_EACH} of each, and does better with 100. "
             "Label more searches, and include the hard captures"
         )
-    if min(len(np.unique(searches.people[side])) for side in (failed, ~failed)) < 3:
+    if min(len(np.unique(searches.people[side])) for side in (wrong, right)) < _MIN_PEOPLE:
         raise InputError(
-            "the failures, or the successes, all come from one or two people, so the model "
-            "cannot be validated on others; label searches of more people"
+            f"the failures, or the successes, come from fewer than {_MIN_PEOPLE} people, so a "
+            "model cannot be validated on others; label the searches of more people"
         )
-    for name, column in zip(settings.covariates, searches.surface.covariates.T, strict=True):
+    for name, column in zip(settings.covariates, sample.surface.covariates.T, strict=True):
         if np.isnan(column).all():
             raise InputError(f"no labelled search has a numeric covariate named {name!r}")
-    if settings.tries > 1 and np.isnan(searches.surface.perturbations[:, :, 1]).all():
+    if settings.tries > 1 and np.isnan(sample.surface.perturbations[:, :, 1]).all():
         raise InputError("the features need `perturbations`, but no best candidate has any")
 
 

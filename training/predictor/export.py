@@ -2,14 +2,53 @@
 
 import hashlib
 from base64 import b64encode
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 import onnx
 
 from sidecar.card import FORMAT_VERSION, Card
-from sidecar.model import BLANK_DIGEST, CARD_KEY, DIGEST_KEY, TRAINED_ON_KEY, VERSION_KEY
-from sidecar.surface import Ints
+from sidecar.errors import MatchwatchError
+from sidecar.model import (
+    BLANK_DIGEST,
+    CARD_KEY,
+    DIGEST_KEY,
+    TRAINED_ON_KEY,
+    VERSION_KEY,
+)
+from sidecar.surface import Ints, Surface
+from training.predictor import features
+from training.predictor.graph import FLOAT, Program
+from training.predictor.stages import Stage
+from training.predictor.svm import CalibratedSvm
+
+_TOLERANCE = 1e-4
+
+
+def assemble(
+    stage: Stage, names: Sequence[str], svm: CalibratedSvm, open_set: bool, check_on: Surface
+) -> onnx.ModelProto:
+    """Join features and SVM in one graph, and check that it agrees with scikit-learn.
+
+    A tie for the answer always fails, and so does an answer of nobody where nobody is a stranger.
+    """
+    graph, rank = stage.inputs.graph, stage.inputs.settings.rank
+    table, scores = features.build(stage.inputs, names), graph.input("scores")
+    tie = scores.columns(rank - 1, rank).op("Equal", scores.columns(rank, rank + 1))
+    nobody = stage.inputs.nobody
+    certain = tie.op("And", nobody.op("Not")) if open_set else tie.op("Or", nobody)
+    risk = certain.op("Where", 1.0, graph.include(svm.to_onnx(), table))
+    p_failure = risk.op("Reshape", [-1]).op("Cast", to=FLOAT)
+
+    inputs, exported = Program([table, p_failure])(check_on)
+    if not (difference := np.abs(exported - svm.transform(inputs)).max()) <= _TOLERANCE:
+        raise MatchwatchError(
+            f"onnxruntime and scikit-learn differ by {difference:.2g}, so no model was written"
+        )
+    return graph.model(
+        {"p_failure": p_failure, "likeliest": stage.likeliest, "unknown": stage.unknown}
+    )
 
 
 def seal(graph: onnx.ModelProto, card: Card, trained_on: Ints) -> bytes:

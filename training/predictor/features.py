@@ -9,33 +9,37 @@ from scipy.fft import dct
 
 from sidecar.card import MAX_DEPTH, Settings
 from sidecar.errors import InputError
-from sidecar.surface import Floats, Surface
 from training.predictor.graph import Graph, Tensor
-
-PAPER = ("deltas:1:10",)
+from training.predictor.scale import Scale
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """What features are made from: a graph, and the constants that training learned."""
+    """What features are made from: a graph, and what training has learned so far."""
 
     graph: Graph
     settings: Settings
-    floor: float
-    """The worst score seen. It stands in for the candidates that a short list lacks."""
-    covariate_means: Floats
-
-    @classmethod
-    def learn(cls, surface: Surface, settings: Settings) -> "Inputs":
-        present = ~np.isnan(surface.covariates)
-        means = np.nansum(surface.covariates, axis=0) / np.maximum(present.sum(axis=0), 1)
-        return cls(Graph(), settings, float(np.nanmin(surface.scores)), means)
+    scale: Scale
+    odds: Tensor | None = None
 
     @property
     def scores(self) -> Tensor:
-        """The sorted scores. What a list lacks is at the floor, or at its last score if lower."""
+        """The sorted scores. What a list lacks is filled in, no higher than its last score."""
         scores = self.graph.input("scores")
-        return scores.filled(scores.filled(self.floor).op("ReduceMin", [1]))
+        last = scores.filled(np.inf).op("ReduceMin", [1])
+        return scores.filled(last.op("Min", self.scale.fill))
+
+    @property
+    def nobody(self) -> Tensor:
+        """Whether the matcher's answer is nobody."""
+        top = self.graph.input("scores").columns(0, 1)
+        return top.op("GreaterOrEqual", self.settings.oriented_threshold).op("Not")
+
+
+def _odds(inputs: Inputs) -> Tensor:
+    """The log-odds against the answer, from the softmax over the candidates."""
+    assert inputs.odds is not None
+    return inputs.odds
 
 
 def _top(inputs: Inputs) -> Tensor:
@@ -89,14 +93,17 @@ def _dct(inputs: Inputs, n: int) -> Tensor:
     return inputs.scores.columns(0, n).op("MatMul", dct(np.eye(n), norm="ortho"))
 
 
-def _covariates(inputs: Inputs) -> Tensor:
+def covariate_columns(inputs: Inputs) -> Tensor:
     """Each covariate, at its training mean where missing, and whether it is missing."""
     values = inputs.graph.input("covariates")
-    return inputs.graph.stack([values.filled(inputs.covariate_means), values.op("IsNaN").double()])
+    return inputs.graph.stack(
+        [values.filled(inputs.scale.covariate_means), values.op("IsNaN").double()]
+    )
 
 
 # Name: (builder, its parameters' letters, their defaults).
 _FEATURES: dict[str, tuple[Callable[..., Tensor], str, tuple[int, ...]]] = {
+    "odds": (_odds, "", ()),
     "gap": (_gap, "", ()),
     "deltas": (_deltas, "IK", (1, 10)),
     "perturbations": (_perturbations, "JK", (1, 10)),
@@ -110,7 +117,7 @@ _POOLED_VIEWS = 8
 
 
 def _parse(feature: str) -> tuple[str, tuple[int, ...]]:
-    name, *words = feature.lower().split(":")
+    name, *words = feature.split(":")
     if name not in _FEATURES or (words and len(words) != len(_FEATURES[name][2])):
         raise InputError(f"there is no feature {feature!r}; choose from {SYNTAX}")
     if not all(word.isdecimal() and 1 <= int(word) <= MAX_DEPTH for word in words):
@@ -134,8 +141,8 @@ def widen(settings: Settings) -> Settings:
 
 
 def build(inputs: Inputs, features: Sequence[str]) -> Tensor:
-    """The named features side by side, then any covariates."""
+    """The named features side by side, then any covariates, unless the odds hold them."""
     blocks = [_FEATURES[name][0](inputs, *numbers) for name, numbers in map(_parse, features)]
-    if inputs.settings.covariates:
-        blocks.append(_covariates(inputs))
+    if inputs.settings.covariates and "odds" not in features:
+        blocks.append(covariate_columns(inputs))
     return inputs.graph.stack(blocks)

@@ -3,7 +3,7 @@
 Features are defined once, here in ONNX: training runs the same nodes that the sidecar will.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
+from xxhash import xxh3_128_digest
 
 from sidecar.model import open_session
 from sidecar.surface import Surface
@@ -18,7 +19,7 @@ from sidecar.surface import Surface
 OPSET = 18
 IR_VERSION = 9
 DOUBLE, FLOAT, INT64 = TensorProto.DOUBLE, TensorProto.FLOAT, TensorProto.INT64
-_CHUNK = 4096
+_CHUNK = 1024
 
 # The `Surface` fields that a graph may read: element type and number of axes.
 _INPUTS = {
@@ -79,7 +80,8 @@ class Graph:
 
     def node(self, kind: str, *inputs: Any, **attributes: Any) -> Tensor:
         names = tuple(i.name if isinstance(i, Tensor) else self._constant(i) for i in inputs)
-        key = kind, names, repr(attributes)
+        # A lookup table's attributes are too long to compare, and a graph has one at most.
+        key = kind, names, "" if kind == "LabelEncoder" else repr(attributes)
         if key not in self._nodes:
             self._nodes[key] = helper.make_node(kind, names, [f"t{len(self._nodes)}"], **attributes)
         return Tensor(self, self._nodes[key].output[0])
@@ -120,7 +122,7 @@ class Graph:
         )
         model = helper.make_model(
             graph,
-            opset_imports=[helper.make_opsetid("", OPSET)],
+            opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid("ai.onnx.ml", 2)],
             ir_version=IR_VERSION,
             producer_name="matchwatch",
         )
@@ -130,19 +132,24 @@ class Graph:
 
     def _constant(self, value: Any) -> str:
         array = np.asarray(value)
-        key = array.dtype.str, array.shape, array.tobytes()
+        key = array.dtype.str, array.shape, xxh3_128_digest(array.tobytes())
         if key not in self._constants:
             self._constants[key] = numpy_helper.from_array(array, f"c{len(self._constants)}")
         return self._constants[key].name
 
 
-def compute(tensor: Tensor, surface: Surface) -> NDArray[Any]:
-    """A tensor's value on a surface."""
-    session = open_session(tensor.graph.model({"value": tensor}).SerializeToString())
-    feed = {i.name: getattr(surface, i.name) for i in session.get_inputs()}
-    return np.concatenate(
-        [
-            session.run(None, {name: a[start : start + _CHUNK] for name, a in feed.items()})[0]
+class Program:
+    """Some of a graph's tensors, ready to compute."""
+
+    def __init__(self, tensors: Sequence[Tensor]) -> None:
+        outputs = {f"value{index}": tensor for index, tensor in enumerate(tensors)}
+        self._session = open_session(tensors[0].graph.model(outputs).SerializeToString())
+
+    def __call__(self, surface: Surface) -> list[NDArray[Any]]:
+        """The tensors' values on a surface, computed a few searches at a time."""
+        feed = {i.name: getattr(surface, i.name) for i in self._session.get_inputs()}
+        chunks = [
+            self._session.run(None, {name: a[start : start + _CHUNK] for name, a in feed.items()})
             for start in range(0, len(surface.scores), _CHUNK)
         ]
-    )
+        return [np.concatenate(values) for values in zip(*chunks, strict=True)]

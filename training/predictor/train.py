@@ -1,30 +1,32 @@
 """Training: fit, validate out of fold, choose the operating point, export and check."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 
 import numpy as np
 import onnx
-from sklearn.model_selection import StratifiedGroupKFold
+from threadpoolctl import threadpool_limits
 
 from sidecar.card import Card, Settings, Validation
-from sidecar.errors import MatchwatchError
 from sidecar.events import Event
 from sidecar.model import Model
 from sidecar.reference import describe
-from sidecar.surface import Bools, Floats, Ints, tied
+from sidecar.surface import Bools, Floats, Ints, answered, tied
 from training import fproc
 from training.atomic import write_atomically
-from training.predictor import features
+from training.predictor import features, folds, selection
 from training.predictor.checks import check_learnable
-from training.predictor.export import seal
-from training.predictor.graph import FLOAT, INT64, compute
+from training.predictor.export import assemble, seal
+from training.predictor.graph import Program
+from training.predictor.scale import Scale
+from training.predictor.stages import memory_stages, plain_stages
 from training.predictor.svm import CalibratedSvm
-from training.searches import Searches, collect, failures, take
+from training.searches import Searches, collect, concatenate, failures, take
 
 Report = Callable[[str], None]
-_TOLERANCE = 1e-4
+_DESCRIBED = 100_000
+_BELOW_ONE = float(np.nextafter(np.float32(1), np.float32(0)))
 
 
 @dataclass(frozen=True)
@@ -58,55 +60,87 @@ def train(
 
 def fit(searches: Searches, settings: Settings, report: Report = lambda _: None) -> Trained:
     """Fit a model on searches that were collected with `features.widen(settings)`."""
-    labelled = take(searches, searches.usable)
-    failed, weights = failures(labelled, settings), labelled.weights
-    check_learnable(labelled, failed, settings)
+    # One thread is as quick on tables this narrow, and always sums in the same order.
+    with threadpool_limits(1):
+        return _fit(searches, settings, report)
 
-    report("Fitting")
-    inputs = features.Inputs.learn(labelled.surface, settings)
-    names = settings.features or (*features.PAPER, "top", "length")
-    kernel = "linear" if settings.kernel == "auto" else settings.kernel
-    tensor = features.build(inputs, names)
-    table = compute(tensor, labelled.surface)
-    risk = np.empty(len(failed))
-    for seen, held in StratifiedGroupKFold(5).split(table, failed, labelled.people):
-        svm = CalibratedSvm(kernel).fit(table[seen], failed[seen], weights[seen])
-        risk[held] = svm.transform(table[held])
-    svm = CalibratedSvm(kernel).fit(table, failed, weights)
 
-    ties = tied(labelled.surface, settings)
-    point = _operating_point(np.where(ties, 1.0, risk), failed, weights, settings)
-    rates = fproc.rates((risk > point) | ties, failed, weights)
-    p_failure = inputs.graph.include(svm.to_onnx(), tensor).op("Reshape", [-1])
-    zero = p_failure * 0.0
-    outputs = {
-        "p_failure": p_failure.op("Cast", to=FLOAT),
-        "likeliest": (zero - 1.0).op("Cast", to=INT64),
-        "unknown": zero,
-    }
+def _fit(searches: Searches, settings: Settings, report: Report) -> Trained:
+    usable, failed = searches.usable, failures(searches, settings)
+    open_set = bool((usable & ~searches.enrolled).any())
+    # These fail whoever the probe is, so there is nothing to learn from them.
+    certain = tied(searches.surface, settings)
+    if not open_set:
+        certain |= ~answered(searches.surface, settings)
+    check_learnable(searches, failed, certain, settings)
+
+    plan = folds.plan(searches, failed, usable & ~certain)
+    weighted = replace(searches, weights=plan.sample)
+    samples = [take(weighted, (plan.folds == f) & (plan.sample > 0)) for f in range(plan.count)]
+    scale = Scale.learn(take(searches.surface, _spread_over(usable)))
+    options = selection.feature_sets(settings)
+    if "odds" in options[0]:
+        samples = [folds.with_newcomers(sample, seed) for seed, sample in enumerate(samples)]
+        stages = memory_stages(searches, plan, samples, settings, scale, report)
+    else:
+        stages = plain_stages(plan.count, settings, scale)
+
+    fitting, held_out = [], []
+    for fold, sample in enumerate(samples):
+        stage = next(stages)
+        report(f"Validating fold {fold + 1} of {plan.count}")
+        program = Program([stage.unknown, *(features.build(stage.inputs, o) for o in options)])
+        fitting.append(program(sample.surface)[1:])
+        held_out.append(program(take(searches.surface, plan.folds == fold)))
+
+    report("Fitting the SVM")
+    tables = dict(zip(options, map(np.concatenate, zip(*fitting, strict=True)), strict=True))
+    targets = np.concatenate([failures(sample, settings) for sample in samples])
+    weights = np.concatenate([sample.weights for sample in samples])
+    fold_of = np.repeat(np.arange(plan.count), [len(sample) for sample in samples])
+    choice = selection.choose(tables, targets, weights, fold_of, settings.kernel)
+    svm = CalibratedSvm(choice.kernel).fit(tables[choice.features], targets, weights)
+
+    risk, unknown = np.full(len(searches), np.nan), np.zeros(len(searches))
+    for fold, (shares, *columns) in enumerate(held_out):
+        table = columns[options.index(choice.features)]
+        risk[plan.folds == fold] = choice.by_fold[fold].transform(table)
+        unknown[plan.folds == fold] = shares
+    risk = np.where(usable, np.where(certain, 1.0, risk), np.nan)
+    point, validation = _validate(risk[usable], failed[usable], searches.weights[usable], settings)
+    traffic = _spread_over(plan.folds >= 0)
     card = Card(
         matcher=searches.matcher,
         settings=settings,
         operating_point=point,
-        recipe=f"{kernel} SVM on {', '.join(names)}",
-        validation=Validation(
-            len(failed), int(failed.sum()), *rates, fproc.area(risk, failed, weights)
-        ),
-        reference=describe(searches.surface, np.zeros(len(searches))),
+        recipe=f"{choice.kernel} SVM on {', '.join(choice.features)}",
+        validation=validation,
+        reference=describe(take(searches.surface, traffic), unknown[traffic]),
     )
-    held_out_risk = np.full(len(searches), np.nan)
-    held_out_risk[searches.usable] = risk
-    trained = Trained(inputs.graph.model(outputs), card, searches.fingerprints, held_out_risk)
-    exported = trained.model().predict(labelled.surface).p_failure
-    if not (difference := np.abs(exported - svm.transform(table)).max()) <= _TOLERANCE:
-        raise MatchwatchError(f"onnxruntime and scikit-learn differ by {difference:.2g}")
-    return trained
+
+    report("Exporting")
+    check_on = concatenate([sample.surface for sample in samples])
+    graph = assemble(next(stages), choice.features, svm, open_set, check_on)
+    return Trained(graph, card, searches.fingerprints, risk)
 
 
-def _operating_point(risk: Floats, failed: Bools, weights: Floats, settings: Settings) -> float:
+def _spread_over(rows: Bools) -> Ints:
+    """Enough of the chosen rows to describe them all."""
+    return np.random.default_rng(0).permutation(np.flatnonzero(rows))[:_DESCRIBED]
+
+
+def _validate(
+    risk: Floats, failed: Bools, weights: Floats, settings: Settings
+) -> tuple[float, Validation]:
+    """The operating point that out-of-fold risks give, and the figures at it."""
     if settings.miss is None:
         side, share = ~failed, 1 - settings.false_alarm
     else:
         side, share = failed, settings.miss
     point = float(np.quantile(risk[side], share, weights=weights[side], method="inverted_cdf"))
-    return point if settings.miss is None else float(np.nextafter(point, 0))
+    # A model gives float32. The search at the point itself is alerted only to meet a miss rate.
+    point = float(np.nextafter(np.float32(point), np.float32(settings.miss is None)))
+    point = min(point, _BELOW_ONE)
+    rates = fproc.rates(risk > point, failed, weights)
+    area = fproc.area(risk, failed, weights)
+    return point, Validation(len(failed), int(failed.sum()), *rates, area)

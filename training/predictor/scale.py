@@ -1,0 +1,50 @@
+"""What a matcher's scores and covariates are like, as constants for the graph."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sidecar.surface import Floats, Surface
+
+_RARE = 0.01
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Learned from the training searches, so that no range of scores is assumed."""
+
+    centre: float
+    spread: float
+    width: int
+    """How many candidates the matcher's longer lists hold."""
+    fill: Floats
+    """For each rank, the score to assume where a list ends before it."""
+    roughness: float
+    """The usual distance between a list's lower scores, in spreads."""
+    covariate_means: Floats
+
+    @classmethod
+    def learn(cls, surface: Surface) -> "Scale":
+        scores = surface.scores
+        missing = np.isnan(scores)
+        leaders = scores[:, :3][~missing[:, :3]]
+        low, centre, high = np.quantile(leaders, [0.05, 0.5, 0.95])
+        spread = float(high - low) / 3 or float(leaders.std()) or 1.0
+        # A list that a matcher cuts short lacks only scores below the cut, for which the worst
+        # score seen stands. Where lists are always full, a short one says nothing of its rivals,
+        # so they are taken to be as strong as usual.
+        fill = np.full(scores.shape[1], np.nanmin(scores))
+        usually_there = missing.mean(axis=0) < _RARE
+        fill[usually_there] = np.nanmedian(scores[:, usually_there], axis=0)
+        width = max(int((missing.mean(axis=0) < 1 - _RARE).sum()), 1)
+        lower = np.where(missing, fill, scores)[:, min(2, width - 1) : width]
+        covariates = surface.covariates
+        seen = np.maximum((~np.isnan(covariates)).sum(axis=0), 1)
+        return cls(
+            centre=float(centre),
+            spread=spread,
+            width=width,
+            fill=fill,
+            roughness=float(lower.std(axis=1).mean() / spread + 0.01),
+            covariate_means=np.nansum(covariates, axis=0) / seen,
+        )
