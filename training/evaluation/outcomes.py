@@ -1,10 +1,12 @@
 """What the alerts do, and whether the risks hold: overall and for each level of a covariate."""
 
-from collections import Counter
+import math
+from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import binom
 
 from sidecar.surface import Bools, Floats, Ints, as_number
 from training.evaluation.resampling import Resampler
@@ -14,6 +16,8 @@ from training.evaluation.sample import Sample
 MAX_LEVELS = 50
 _MAX_NUMERIC_LEVELS = 12
 _BANDS = 5
+_LONGEST_NAME = 80
+_MISSING = "(missing)"
 _RISK_EDGES = (0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
 
 
@@ -65,11 +69,15 @@ def by_level(sample: Sample, resampler: Resampler, covariate: str) -> list[Level
         outside = resampler.share(hit, among & ~rows)
         return bool(inside and outside and (inside.above(outside) or outside.above(inside)))
 
-    levels = []
-    for index in np.unique(level):
-        rows = level == index
+    levels, shown = [], _worth_showing(level, rates.values(), error)
+    for index in shown:
+        name, rows = names[index], level == index
+        name = printable(name[:_LONGEST_NAME]) + "…" * (len(name) > _LONGEST_NAME)
         uneven = [rate for rate, sides in rates.items() if apart(rows, *sides)]
-        levels.append(Level(names[index], outcomes(sample, resampler, rows), uneven))
+        levels.append(Level(name, outcomes(sample, resampler, rows), uneven))
+    if (rest := ~np.isin(level, shown)).any():
+        name = f"({len(np.unique(level[rest])):,} other values)"
+        levels.append(Level(name, outcomes(sample, resampler, rest), []))
     return levels
 
 
@@ -84,20 +92,34 @@ def printable(text: str) -> str:
 
 
 def _levels(values: NDArray[np.object_]) -> tuple[list[str], Ints]:
-    """The names of a covariate's levels, and each row's index into them."""
+    """The names of a covariate's levels in order, and each row's index into them."""
     texts = [_text(value) for value in values]
-    counts = Counter(filter(None, texts))
-    amounts = numbers(values)
+    number = {text: as_number(text) for text in set(texts) - {""}}
+    amounts = np.array([number.get(text, np.nan) for text in texts])
     known = ~np.isnan(amounts)
-    if known.sum() >= 0.9 * counts.total() and len(np.unique(amounts[known])) > _MAX_NUMERIC_LEVELS:
+    mostly_numbers = known.sum() >= 0.9 * (len(texts) - texts.count(""))
+    if mostly_numbers and len(np.unique(amounts[known])) > _MAX_NUMERIC_LEVELS:
         return _bands(amounts, known)
-    largest = sorted(counts, key=lambda text: (-counts[text], text))[:MAX_LEVELS]
-    shown = sorted(largest, key=lambda text: (np.nan_to_num(as_number(text), nan=np.inf), text))
-    index = {text: place for place, text in enumerate([*shown, ""])}
-    names = [*(printable(text[:80]) + "…" * (len(text) > 80) for text in shown), "(missing)"]
-    if others := len(counts) - len(shown):
-        names.append(f"({others:,} other values)")
-    return names, np.array([index.get(text, len(index)) for text in texts])
+    names = sorted(
+        number, key=lambda text: (math.inf if math.isnan(number[text]) else number[text], text)
+    )
+    index = {text: place for place, text in enumerate([*names, ""])}
+    return [*names, _MISSING], np.array([index[text] for text in texts])
+
+
+def _worth_showing(level: Ints, rates: Iterable[tuple[Bools, Bools]], error: float) -> Ints:
+    """Up to `MAX_LEVELS` levels: those that a quick binomial test finds odd, then the largest."""
+    sizes = np.bincount(level)
+    chance = np.full(len(sizes), error)
+    for hit, among in rates:
+        hits, tries = (
+            np.bincount(level[rows], minlength=len(sizes)) for rows in (hit & among, among)
+        )
+        share = hits.sum() / max(tries.sum(), 1)
+        tails = binom.cdf(hits, tries, share), binom.sf(hits - 1, tries, share)
+        chance = np.minimum.reduce([chance, *tails])
+    best = np.lexsort((-sizes, chance))[:MAX_LEVELS]
+    return np.sort(best[sizes[best] > 0])
 
 
 def _text(value: object) -> str:
@@ -118,4 +140,4 @@ def _bands(amounts: Floats, known: Bools) -> tuple[list[str], Ints]:
         for start, end in pairwise(bounds)
     ]
     band = np.searchsorted(ordered[bounds[:-1]], amounts, "right") - 1
-    return [*names, "(missing)"], np.where(known, band, len(names))
+    return [*names, _MISSING], np.where(known, band, len(names))

@@ -177,7 +177,7 @@ def test_real_distances_with_short_lists(data):
 
 
 def test_uneven_alerting_shows(events, model, result):
-    """A camera whose right answers look doubtful is marked; cameras that are alike are not."""
+    """A camera whose right answers look doubtful is marked, even the smallest of many."""
     assert not any(level.uneven for level in result.groups["camera"])
 
     def dimmed(event):
@@ -185,8 +185,9 @@ def test_uneven_alerting_shows(events, model, result):
         close = Candidate(best.subject, second.score + 0.001)
         return replace(event, candidates=[close, second, *rest], covariates={"camera": "dim"})
 
-    uneven = evaluate([*map(dimmed, events[:60]), *events[60:700]], model, by=["camera"])
-    assert "false_alarm_rate" in uneven.groups["camera"][0].uneven
+    others = [replace(e, covariates={"camera": f"c{n % 60}"}) for n, e in enumerate(events[20:])]
+    uneven = evaluate([*map(dimmed, events[:20]), *others], model, by=["camera"])
+    assert [level.name for level in uneven.groups["camera"] if level.uneven] == ["dim"]
     assert "uneven by camera: false alarms stand out at dim" in " ".join(str(uneven).split())
 
 
