@@ -4,7 +4,7 @@ from xxhash import xxh3_64_intdigest
 
 from sidecar.events import Id
 
-# Its own seed keeps the sample independent of the keys that folds and partitions are cut by.
+# Its own seed keeps the sample independent of the keys that folds are cut by.
 _SEED = 0x6175646974
 
 
@@ -14,5 +14,9 @@ def audited(search_id: Id, rate: float) -> bool:
     Every replica gives the same answer, an integer and its decimal text are the same id, and
     raising the rate keeps what was sampled before.
     """
-    text = str(search_id).encode(errors="surrogatepass")
-    return xxh3_64_intdigest(text, _SEED) < rate * 2**64
+    return audit_draw(search_id) < rate
+
+
+def audit_draw(search_id: Id) -> float:
+    """A number in [0, 1) drawn from the id: the search is audited at any higher rate."""
+    return (xxh3_64_intdigest(str(search_id).encode(errors="surrogatepass"), _SEED) >> 11) / 2**53

@@ -1,0 +1,56 @@
+"""Traffic, and the ways in which it gets labelled."""
+
+import random
+
+import numpy as np
+from msgspec import UNSET, structs
+
+from sidecar.audit import audited
+from sidecar.events import Candidate, Label
+from sidecar.judge import Judge
+from sidecar.verdicts import is_alert
+
+
+def shifted(events, factor=1.6, offset=0.1):
+    """The events as an upgraded matcher might score them."""
+    return [
+        structs.replace(
+            event,
+            candidates=[Candidate(c.subject, c.score * factor + offset) for c in event.candidates],
+        )
+        for event in events
+    ]
+
+
+def unlabelled(events):
+    return [structs.replace(event, truth=UNSET) for event in events]
+
+
+def labels_of(events):
+    return [Label(event.id, event.truth) for event in events]
+
+
+def operators_labels(events, verdicts, audit_rate):
+    """Labels for all alerts and for the audit sample."""
+    chosen = {v.id for v in verdicts if is_alert(v) or audited(v.id, audit_rate)}
+    return labels_of(event for event in events if event.id in chosen)
+
+
+def scrambled(events, share=1.0):
+    """The events, with the truths of the first `share` of them shuffled."""
+    truths = [event.truth for event in events[: int(share * len(events))]]
+    random.Random(0).shuffle(truths)
+    mixed = [structs.replace(e, truth=truth) for e, truth in zip(events, truths, strict=False)]
+    return mixed + events[len(truths) :]
+
+
+def record(verdicts, events):
+    """The mean `p_failure` less the true failure rate, and the false-alarm rate."""
+    truths = {event.id: event.truth for event in events}
+    failed = np.array([verdict.answer != truths[verdict.id] for verdict in verdicts])
+    alerted = np.array([is_alert(verdict) for verdict in verdicts])
+    return np.mean([v.p_failure for v in verdicts]) - failed.mean(), alerted[~failed].mean()
+
+
+def verdicts_of(model, events):
+    return Judge.load(model).score_batch(events)

@@ -1,0 +1,89 @@
+"""A time window of events, from Kafka or from files."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import msgspec
+
+from sidecar.errors import InputError
+from sidecar.events import Event, Label, Malformed
+from sidecar.formats import Decoder, decode_events
+from sidecar.stream.loop import scan
+from sidecar.stream.records import Record
+from sidecar.stream.settings import Connection, Topics
+from sidecar.verdicts import Verdict
+from training.retraining.join import StampedLabel
+from training.retraining.times import seconds, window
+
+DEFAULT_SINCE = "7d"
+# A label can be written before its search, and clocks differ.
+_LEAD_SECONDS = 86_400
+_BATCH = 1000
+
+
+class KafkaWindow:
+    """The searches stamped in a window, with their labels and alerts, however late those came.
+
+    Reading joins no consumer group and commits nothing.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        topics: Topics | None = None,
+        *,
+        since: str | None = DEFAULT_SINCE,
+        until: str | None = None,
+        decoder: Decoder = decode_events,
+    ) -> None:
+        self._connection, self._topics, self._decoder = connection, topics or Topics(), decoder
+        self._start, self._end = window(since, until)
+
+    def events(self) -> Iterator[Event | Malformed]:
+        """Score events, with their records' timestamps as their `time`."""
+        end = None if math.isinf(self._end) else int(1000 * self._end)
+        records = scan(self._connection, self._topics.scores, int(1000 * self._start), end)
+        while batch := list(islice(records, _BATCH)):
+            keys = [record.key for record in batch]
+            events, origins = self._decoder([record.value for record in batch], keys.__getitem__)
+            for event, origin in zip(events, origins, strict=True):
+                if isinstance(event, Event):
+                    event.time = batch[origin].timestamp / 1000
+                yield event
+
+    def labels(self) -> Iterator[Label | Malformed]:
+        """Labels, stamped so that the latest stands whichever partition it is on."""
+        decode = msgspec.json.Decoder(Label).decode
+        for record in self._onward(self._topics.labels):
+            try:
+                label = decode(record.value)
+            except (ValueError, RecursionError) as error:
+                yield Malformed("invalid_label", str(error))
+            else:
+                yield StampedLabel(label.id, label.truth, record.timestamp)
+
+    def alerts(self) -> Iterator[Verdict | Malformed]:
+        """What the sidecar published on the alerts topic."""
+        decode = msgspec.json.Decoder(Verdict).decode
+        for record in self._onward(self._topics.alerts):
+            try:
+                yield decode(record.value)
+            except (ValueError, RecursionError) as error:
+                yield Malformed("invalid_verdict", str(error))
+
+    def _onward(self, topic: str) -> Iterator[Record]:
+        return scan(self._connection, topic, int(1000 * max(0, self._start - _LEAD_SECONDS)))
+
+
+def within(events: Iterable[Event], since: str | None, until: str | None) -> Iterator[Event]:
+    """The events whose own `time` lies in a window."""
+    start, end = window(since, until)
+    for event in events:
+        if math.isnan(moment := seconds(event.time)):
+            raise InputError(
+                f"--since and --until need an ISO 8601 or Unix `time` on every search, but that "
+                f"of {event.id!r} is {event.time!r}"
+            )
+        if start <= moment < end:
+            yield event

@@ -1,0 +1,67 @@
+"""What a retraining run reports."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+
+class Counts(Struct):
+    """What was read, and what became of it."""
+
+    events: int = 0
+    labels: int = 0
+    unreadable: int = 0
+    others: int = 0
+    """Re-match results and other matchers' events."""
+    other_scale: int = 0
+    """Searches left out because their scores are not on the latest scale."""
+    searches: int = 0
+    """Distinct searches held for training."""
+    labelled: int = 0
+    compared: int = 0
+    """Labelled searches that neither model was trained on."""
+
+
+class Stratum(Struct, frozen=True):
+    """The searches that alerted, or those that were accepted."""
+
+    searches: int
+    labelled: int
+    set_aside: int = 0
+    """Labels from outside the audit sample that are unlike those in it, and so are not used."""
+
+
+class Figures(Struct, frozen=True):
+    """One model's record on the compared searches, weighted to stand for all traffic."""
+
+    area: float
+    brier: float
+    mean_p_failure: float
+    false_alarm_rate: float
+    miss_rate: float
+
+
+class Summary(Struct, kw_only=True):
+    """The outcome and its grounds. What a run did not reach is None. It names no subject."""
+
+    outcome: Literal["replaced", "kept", "failed"] = "kept"
+    reason: str = ""
+    detail: str = ""
+    model: str | None = None
+    """The id of the model now in the file."""
+    previous: str | None = None
+    """The id of the model that it replaced."""
+    counts: Counts = field(default_factory=Counts)
+    alerted: Stratum | None = None
+    accepted: Stratum | None = None
+    failure_rate: float | None = None
+    current: Figures | None = None
+    challenger: Figures | None = None
+
+
+class Keep(Exception):
+    """Grounds to keep the current model: a fixed word for programs, and a sentence for people."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
