@@ -1,0 +1,88 @@
+"""`matchwatch analyze` on a simulated design of the paper's size, from the CSV.
+
+    python -m benchmarks.analysis
+
+256 subjects × 30 galleries × 8 training sets × 32 configurations is 1.97 million rows. Each line is
+one whole process: start-up, reading, the fit, the one-way fits and the balanced refits.
+`--direct` also times what a user would write instead: `glmm.fit` on the same file's rows.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import click
+
+RANDOM = "(1 | subject) + (1 | train_set)"
+FORMULAS = {
+    "main effects × training": "(size + metric + dims + supplement) * in_training",
+    "32 configurations × training": "config * in_training",
+}
+DIRECT = """
+import sys, glmm, polars
+assert glmm.fit(polars.read_csv(sys.argv[1]), sys.argv[2], "binomial").converged
+"""
+
+
+def write_design(path: Path, galleries: int) -> int:
+    """Subjects vary as in the paper, and configurations matter only to those trained on."""
+    import numpy as np
+    import polars as pl
+
+    random = np.random.default_rng(0)
+    subject, train_set, config = np.indices((256, 8, 32)).reshape(3, -1)
+    trained = np.array([random.permutation(256) < 64 for _ in range(8)])[train_set, subject]
+    ease = 1.7 + random.normal(0, 2.77, 256)[subject] + random.normal(0, 0.06, 8)[train_set]
+    chance = 1 / (1 + np.exp(-ease - trained * random.normal(0.3, 0.4, 32)[config]))
+    cells = pl.DataFrame(
+        {
+            "subject": [f"s{n:03}" for n in subject],
+            "train_set": [f"t{n}" for n in train_set],
+            "config": [f"c{n:02}" for n in config],
+            "size": np.array(["large", "small"])[config % 2],
+            "metric": np.array(["l2", "soft_l2"])[config // 2 % 2],
+            "dims": np.array(["basis60", "energy90"])[config // 4 % 2],
+            "supplement": np.array(["none", "shift", "reflect", "noise"])[config // 8],
+            "in_training": np.where(trained, "yes", "no"),
+        }
+    )
+    with path.open("wb") as file:
+        for gallery in range(galleries):
+            rank1 = (random.random(len(chance)) < chance) * 1
+            rows = cells.with_columns(gallery=pl.lit(f"g{gallery}"), rank1=rank1)
+            rows.write_csv(file, include_header=not gallery)
+    return galleries * cells.height
+
+
+def measure(name: str, *arguments: str | Path) -> None:
+    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+    _, status, used = os.wait4(process.pid, 0)
+    if status:
+        raise click.ClickException(f"{name} failed")
+    megabytes = used.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    click.echo(f"{name:<48}{used.ru_utime + used.ru_stime:7.1f} CPU s{megabytes:7.0f} MB")
+
+
+@click.command(help=__doc__)
+@click.option("--galleries", default=30)
+@click.option("--direct", is_flag=True)
+def main(galleries: int, direct: bool) -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    with tempfile.TemporaryDirectory() as directory:
+        path = Path(directory, "design.csv")
+        # In a process of its own, or its memory would count towards each measured child's peak.
+        with ProcessPoolExecutor(1) as pool:
+            click.echo(f"{pool.submit(write_design, path, galleries).result():,} simulated rows")
+        formulas = {name: f"rank1 ~ {terms} + {RANDOM}" for name, terms in FORMULAS.items()}
+        for name, formula in formulas.items():
+            measure(name, "-m", "matchwatch", "analyze", path, "--formula", formula, "--json")
+        if direct:
+            name, formula = next(iter(formulas.items()))
+            measure(f"{name}, glmm.fit alone", "-c", DIRECT, path, formula)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,99 @@
+"""Score events as the input."""
+
+import json
+
+import numpy as np
+import pytest
+from msgspec import UNSET, structs
+
+from matchwatch import Candidate, Event, InputError, Judge
+from tests.conftest import matchwatch, write_events
+from training.analysis.analyze import analyze
+from training.simulation import MATCH_THRESHOLD, simulate
+
+
+@pytest.fixture(scope="module")
+def events():
+    return list(simulate(1500, seed=7))
+
+
+def test_events_need_no_formula(events, tmp_path):
+    """The covariates are fitted by subject: quality matters in the simulation, the camera not."""
+    text = matchwatch("analyze", write_events(tmp_path / "events.jsonl", events)).stdout
+    assert text.startswith("rank1 ~ camera + quality + (1 | subject)")
+    assert "moves most with quality." in text
+    assert "no clear effect of camera" in text
+    assert "searches of strangers" in text
+
+
+def test_outcomes_follow_the_definition_of_failure():
+    """Repeats collapse, ties count against the truth, and a rank can lie deep in a list."""
+    lists = [
+        [("t", 0.1), ("t", 0.9), ("u", 0.5)],
+        [("t", 0.2), ("u", 0.2)],
+        [*((f"u{n}", 0.3) for n in range(29)), ("t", 0.6)],
+        [("u", 0.4)],
+        *[[("t", 0.1), *((f"u{n}", 0.9) for n in range(30))]] * 2,
+    ]
+    made = [Event(n, [Candidate(*c) for c in row], truth="t") for n, row in enumerate(lists)]
+    rank1, rank, score = (
+        analyze(made, f"{name} ~ 1", distance=True) for name in ("rank1", "rank", "genuine_score")
+    )
+    assert rank1.mean == pytest.approx(3 / 6)
+    assert rank.mean == pytest.approx((1 + 2 + 30 + 1 + 1) / 5)
+    assert score.mean == pytest.approx((0.1 + 0.2 + 0.6 + 0.1 + 0.1) / 5)
+    assert "not on the list" in rank.messages[0]
+
+
+def test_a_match_threshold_brings_in_the_strangers(events):
+    """The response becomes `failed`, which every labelled search has."""
+    result = analyze(events, match_threshold=MATCH_THRESHOLD)
+    answers = [
+        e.candidates[0].subject if e.candidates[0].score >= MATCH_THRESHOLD else None
+        for e in events
+    ]
+    assert (result.response, result.n) == ("failed", len(events))
+    assert result.mean == pytest.approx(
+        np.mean([a != e.truth for a, e in zip(answers, events, strict=True)])
+    )
+
+
+def test_a_models_alerts_need_no_labels(events, model):
+    """`alerted` is the judge's own verdict, group by group."""
+    unlabelled = [structs.replace(event, truth=UNSET) for event in events]
+    result = analyze(unlabelled, "alerted ~ camera", model=model)
+    alerted = np.array([v.action != "accept" for v in Judge.load(model).score_batch(events)])
+    cameras = np.array([event.covariates["camera"] for event in events])
+    assert len(result.configurations) == 3
+    for group in result.configurations:
+        assert group.estimate == pytest.approx(alerted[cameras == group.at["camera"]].mean())
+    assert analyze(events, model=model).response == "alerted"
+
+
+def test_labels_from_a_file(events, tmp_path):
+    """Labels given apart give what truths in the events give."""
+    bare = write_events(tmp_path / "e.jsonl", [structs.replace(e, truth=UNSET) for e in events])
+    labels = write_events(tmp_path / "l.jsonl", [{"id": e.id, "truth": e.truth} for e in events])
+    found = json.loads(matchwatch("analyze", bare, "--labels", labels, "--json").stdout)
+    assert found["coefficients"] == pytest.approx(analyze(events).coefficients)
+    with pytest.raises(InputError, match="no search is labelled"):
+        analyze(bare)
+
+
+def test_the_wrong_score_direction_is_refused(events):
+    """Reading similarities as distances would explain failures that are not there."""
+    with pytest.raises(InputError, match="leave out --distance"):
+        analyze(events, distance=True)
+
+
+def test_matchers_are_compared_and_odd_covariates_set_aside(events):
+    """A second matcher is a predictor; a covariate never replaces a derived column."""
+    mixed = [
+        structs.replace(
+            event,
+            matcher=f"v{n % 2}",
+            covariates={"rank1": str(n % 5 / 2), "box": [1, 2], "file": f"{n}.png"},
+        )
+        for n, event in enumerate(events)
+    ]
+    assert analyze(mixed).formula == "rank1 ~ covariate_rank1 + matcher + (1 | subject)"

@@ -1,0 +1,44 @@
+"""The report, in a real browser."""
+
+import polars as pl
+
+from tests.conftest import matchwatch
+from training.analysis.analyze import analyze
+
+
+def opened(page, path):
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    return page
+
+
+def test_the_report_on_real_searches(data, page, tmp_path):
+    """It opens with the findings, draws every figure, needs no network and fits a phone."""
+    path = tmp_path / "report.html"
+    matchwatch("analyze", data / "scores" / "lfw_degraded.jsonl", "--distance", "--report", path)
+    opened(page, path)
+    assert page.inner_text(".headline").startswith(
+        "The rank-1 rate is 76.2%, and moves most with downscale"
+    )
+    assert page.locator("#bars img, #one-way img, #curves img").count() == 2 + 8
+    assert "vanishes" in page.inner_text("#comparisons tr:has-text('sharpness')")
+    assert "p4377" not in page.content()
+
+
+def test_interactions_are_plotted_and_labels_stay_text(trials, page, tmp_path):
+    """Two-way and three-way terms each get a plot; markup and control codes do nothing."""
+    label = "<b>$\\x$ [red]\x1b[2J"
+    odd = trials.with_columns(pl.col("glasses").replace({"on": label})).rename({"blur": "<i> v0"})
+    result = analyze(odd, "score ~ gender * glasses * `<i> v0` + (1 | subject)", refits=2)
+    result.write_report(tmp_path / "report.html")
+    opened(page, tmp_path / "report.html")
+    assert page.locator("#interactions img").count() == 4
+    assert "<b>$\\x$ [red]" in page.inner_text("#balance")
+    assert page.locator("table b, table i").count() == 0
+    assert "[red]" in str(result)
+    assert "\x1b" not in str(result)

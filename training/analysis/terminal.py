@@ -1,0 +1,57 @@
+"""An analysis as plain text."""
+
+import io
+import shutil
+import textwrap
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from training.analysis.result import Analysis
+from training.analysis.tables import Grid, grids
+from training.analysis.wording import scope
+
+
+def as_text(result: Analysis) -> str:
+    """The findings, then the tables."""
+    width = min(shutil.get_terminal_size((100, 24)).columns, 100)
+
+    def prose(text: str, first: str = "") -> str:
+        hanging = " " * len(first)
+        return textwrap.fill(
+            _printable(text), width, initial_indent=first, subsequent_indent=hanging
+        )
+
+    headline, *findings = result.findings
+    blocks = [
+        f"{prose(result.formula)}\n{prose(scope(result))}",
+        "\n".join(prose(message, "Note: ") for message in result.messages),
+        "\n".join([prose(headline), *(prose(finding, "- ") for finding in findings)]),
+        *(
+            "\n".join(filter(None, [prose(grid.title), _table(grid), prose(grid.note)]))
+            for grid in grids(result).values()
+        ),
+        prose("* marks p < 0.05, with no correction for the number of tests."),
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _table(grid: Grid) -> str:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in grid.header:
+        words = heading.startswith("<")
+        table.add_column(_printable(heading[words:]), justify="left" if words else "right")
+    for row in grid.rows:
+        table.add_row(*map(_printable, row))
+    text = io.StringIO()
+    # Wide enough that no number is ever cut short.
+    Console(
+        file=text, width=1000, color_system=None, markup=False, emoji=False, force_jupyter=False
+    ).print(table)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def _printable(text: str) -> str:
+    """Users' labels carry no control codes to the terminal."""
+    return "".join(char if char.isprintable() else " " for char in text)
