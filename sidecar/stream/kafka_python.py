@@ -1,102 +1,274 @@
 """The kafka-python client."""
 
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain
+from threading import Thread
 from typing import Any
 
-from kafka import KafkaConsumer, KafkaProducer
-from kafka.errors import CommitFailedError, KafkaError, RebalanceInProgressError
+from kafka import (
+    AsyncConsumerRebalanceListener,
+    KafkaConsumer,
+    KafkaProducer,
+    OffsetAndMetadata,
+    TopicPartition,
+    errors,
+)
 
-from sidecar.errors import StreamError
-from sidecar.stream.records import Batch, Output, Progress, Record
-from sidecar.stream.settings import Connection, Subscription
+from sidecar.errors import InputError, StreamError
+from sidecar.stream import tuning
+from sidecar.stream.clients import EARLIEST, LATEST, Offsets
+from sidecar.stream.reach import login_failed, not_allowed, tls_context
+from sidecar.stream.records import Batch, Output, Record, Refusal, WriteError
+from sidecar.stream.settings import Connection
+
+_TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
+_LOGIN_FAILED = (
+    errors.SaslAuthenticationFailedError,
+    errors.UnsupportedSaslMechanismError,
+    errors.IllegalSaslStateError,
+)
+_FETCH_RECORDS = 20_000
 
 
-def _common(connection: Connection) -> dict[str, Any]:
-    return {
-        "bootstrap_servers": connection.bootstrap_servers.split(","),
-        "bootstrap_timeout_ms": int(connection.connect_timeout * 1000),
-        "client_id": "matchwatch",
-        "allow_auto_create_topics": False,
+def _open(kind: Any, connection: Connection, settings: dict[str, object]) -> Any:
+    security = connection.security
+    config = {
+        "bootstrap_servers": connection.servers(),
+        "bootstrap_timeout_ms": connection.timeout * 1000,
         "metrics_enabled": False,
+        "security_protocol": security.protocol,
+        "ssl_context": tls_context(security),
+        "sasl_mechanism": security.sasl_mechanism,
+        "sasl_plain_username": security.username,
+        "sasl_plain_password": security.password,
+        **{name.replace(".", "_"): value for name, value in (tuning.COMMON | settings).items()},
     }
-
-
-def list_topics(connection: Connection) -> set[str]:
-    """The cluster's topics; raises `StreamError` if it cannot be reached."""
+    for name, text in connection.options.items():
+        key = tuning.dotted(name).replace(".", "_")
+        if key in kind.DEFAULT_CONFIG:
+            config[key] = _typed(name, text, kind.DEFAULT_CONFIG[key])
+        elif key not in KafkaConsumer.DEFAULT_CONFIG | KafkaProducer.DEFAULT_CONFIG:
+            raise InputError(f"kafka-python has no setting named {name}")
     try:
-        with KafkaConsumer(**_common(connection)) as consumer:
-            return set(consumer.topics())
-    except (KafkaError, ValueError) as error:
-        raise StreamError(
-            f"no Kafka broker answers at {connection.bootstrap_servers}; "
-            "check --bootstrap-servers, or start a local one with `matchwatch broker`"
-        ) from error
+        with _translated(connection):
+            return kind(**config)
+    except (ValueError, TypeError, AttributeError) as error:
+        names = ", ".join(connection.options)
+        raise InputError(f"kafka-python cannot use the value given for {names}") from error
+
+
+def _typed(name: str, text: str, default: object) -> object:
+    try:
+        if isinstance(default, bool):
+            return {"true": True, "false": False}[text.lower()]
+        if isinstance(default, int | float) or name.endswith("bytes"):
+            return int(text)
+    except (KeyError, ValueError):
+        raise InputError(f"kafka-python cannot use the value given for {name}") from None
+    return None if text == "none" else text
+
+
+@contextmanager
+def _translated(connection: Connection) -> Iterator[None]:
+    try:
+        yield
+    except _LOGIN_FAILED:
+        raise login_failed(connection) from None
+    except errors.AuthorizationError as error:
+        raise not_allowed(error.message) from error
+    except (errors.KafkaConfigurationError, errors.InvalidSessionTimeoutError) as error:
+        raise InputError(f"the client settings do not fit: {error}") from error
+    except errors.KafkaError as error:
+        raise StreamError(type(error).__name__) from error
+
+
+def _commits(topic: str, offsets: Offsets) -> dict[Any, Any]:
+    return {TopicPartition(topic, p): OffsetAndMetadata(o, "", -1) for p, o in offsets.items()}
 
 
 class Writer:
-    """An idempotent producer."""
+    """See `clients.Writer`."""
 
-    def __init__(self, connection: Connection) -> None:
-        self._producer = KafkaProducer(
-            **_common(connection), acks="all", linger_ms=100, batch_size=1 << 18
-        )
+    def __init__(self, connection: Connection, transactional_id: str | None) -> None:
+        settings = tuning.PRODUCER | {
+            "max.request.size": tuning.MAX_RECORD_BYTES,
+            "max.block.ms": connection.timeout * 1000,
+        }
+        if transactional_id:
+            settings |= tuning.TRANSACTIONAL | {"transactional.id": transactional_id}
+        self._connection, self._transactional = connection, bool(transactional_id)
+        self._producer = _open(KafkaProducer, connection, settings)
+        if transactional_id:
+            try:
+                with _translated(connection):
+                    self._producer.init_transactions()
+            except StreamError:
+                self.close()
+                raise
 
-    def write(self, outputs: Iterable[Output]) -> None:
-        """Return once every output is acknowledged."""
-        try:
-            send = self._producer.send
-            futures = [send(o.topic, o.value, o.key, list(o.headers)) for o in outputs]
-            self._producer.flush()
-            # flush() does not raise for a failed send.
-            for future in futures:
-                future.get()
-        except KafkaError as error:
-            raise StreamError(f"Kafka refused a write: {type(error).__name__}") from error
+    def write(self, outputs: Sequence[Output]) -> None:
+        producer, sent = self._producer, []
+        refused: list[tuple[Output, Exception | None]] = []
+        unknown: dict[str, Exception] = {}
+        if self._transactional:
+            with _translated(self._connection):
+                producer.begin_transaction()
+        for output in outputs:
+            topic, key, value, headers, _ = output
+            if topic in unknown:  # each send would wait for the topic again
+                refused.append((output, unknown[topic]))
+                continue
+            try:
+                sent.append((output, producer.send(topic, value, key, list(headers))))
+            except (errors.KafkaError, ValueError) as error:
+                refused.append((output, error))
+                if not isinstance(error, _TOO_LARGE):
+                    unknown[topic] = error
+        # Batches do not expire while the producer waits for its id, hence the timeout.
+        with suppress(errors.KafkaTimeoutError):
+            producer.flush(producer.config["delivery_timeout_ms"] / 1000 + 5)
+        # flush() neither raises for a failed send nor waits for the parts of a split batch.
+        deadline = time.monotonic() + 5
+        for output, future in sent:
+            if not future.succeeded():
+                try:
+                    future.get(max(deadline - time.monotonic(), 0))
+                except errors.KafkaError as error:
+                    refused.append((output, error))
+        if refused:
+            raise WriteError(
+                [Refusal(o, type(e).__name__, isinstance(e, _TOO_LARGE)) for o, e in refused]
+            )
+
+    def commit(self, topic: str, offsets: Offsets, membership: object) -> None:
+        with _translated(self._connection):
+            self._producer.send_offsets_to_transaction(_commits(topic, offsets), membership)
+            self._producer.commit_transaction()
 
     def close(self) -> None:
-        self._producer.close(timeout=5)
+        try:
+            self._producer.close(timeout=0.5)
+        except errors.KafkaTimeoutError:  # it will not close until its batches have expired
+            Thread(target=self._producer.close, daemon=True).start()
 
 
 class Reader:
-    """A group member that commits only when told to."""
+    """See `clients.Reader`.
 
-    def __init__(self, connection: Connection, subscription: Subscription) -> None:
-        self._consumer = KafkaConsumer(
-            subscription.topic,
-            **_common(connection),
-            group_id=subscription.group,
-            enable_auto_commit=False,
-            auto_offset_reset="earliest",
-            isolation_level="read_committed",
-            max_poll_records=subscription.batch_size,
-            session_timeout_ms=10_000,
-        )
+    Each fetch is taken from the client whole. It would leave a half-read partition out of its
+    next fetch, which then waits half a second on the quiet ones.
+    """
 
-    def poll(self, timeout: float) -> Batch:
-        polled = list(chain.from_iterable(self._consumer.poll(timeout * 1000).values()))
-        kept: Sequence[Any] = [record for record in polled if record.value is not None]
+    def __init__(self, connection: Connection, topic: str, group: str | None) -> None:
+        self.positions: Offsets = {}
+        self._connection, self._topic = connection, topic
+        self._consumer = _open(KafkaConsumer, connection, tuning.CONSUMER | {"group.id": group})
+        self._fetched: list[Any] = []
+        self._due = 0.0
+
+    def topics(self) -> set[str]:
+        with _translated(self._connection):
+            return set(self._consumer.topics())
+
+    def offsets(self, time: int, partitions: Collection[int] | None = None) -> Offsets:
+        consumer, timeout = self._consumer, self._connection.timeout * 1000
+        with _translated(self._connection):
+            if partitions is None:
+                partitions = consumer.partitions_for_topic(self._topic)
+            wanted = [TopicPartition(self._topic, partition) for partition in partitions]
+            if time in (EARLIEST, LATEST):
+                ask = consumer.end_offsets if time == LATEST else consumer.beginning_offsets
+                return {p.partition: offset for p, offset in ask(wanted, timeout).items()}
+            found = consumer.offsets_for_times(dict.fromkeys(wanted, time), timeout)
+            return {p.partition: first.offset for p, first in found.items() if first}
+
+    def committed(self, partitions: Collection[int]) -> Offsets:
+        found = {}
+        with _translated(self._connection):
+            # The first answer may be an old one, kept from a request that timed out.
+            for partition in [*partitions] * 2:
+                wanted = TopicPartition(self._topic, partition)
+                found[partition] = self._consumer.committed(wanted, timeout_ms=1000)
+        return {partition: offset for partition, offset in found.items() if offset is not None}
+
+    def subscribe(
+        self, assigned: Callable[[list[int]], None], revoked: Callable[[], Offsets]
+    ) -> None:
+        reader = self
+
+        class Listener(AsyncConsumerRebalanceListener):  # type: ignore[misc]  # untyped library
+            async def on_partitions_assigned(self, partitions: Collection[Any]) -> None:
+                assigned([partition.partition for partition in partitions])
+
+            async def on_partitions_revoked(self, _: object) -> None:
+                reader._fetched, reader.positions = [], {}
+                if offsets := revoked():
+                    with suppress(errors.KafkaError):
+                        await reader._consumer.commit_async(_commits(reader._topic, offsets))
+
+        self._consumer.subscribe([self._topic], listener=Listener())
+        with _translated(self._connection):  # else the first assignment may be empty
+            self._consumer.partitions_for_topic(self._topic)
+
+    def membership(self) -> object:
+        return self._consumer.group_metadata()
+
+    def start_at(self, offsets: Offsets) -> None:
+        starts = {TopicPartition(self._topic, p): offset for p, offset in offsets.items()}
+        if not self._consumer.subscription():
+            self._consumer.assign(list(starts))
+        for partition, offset in starts.items():
+            self._consumer.seek(partition, offset)
+        self._fetched, self.positions = [], dict(offsets)
+
+    def poll(self, limit: int, timeout: float) -> Batch:
+        with _translated(self._connection):
+            if not self._fetched:
+                self._fetch(timeout)
+            elif time.monotonic() > self._due:
+                self._stay_in_group()
+        taken, self._fetched = self._fetched[:limit], self._fetched[limit:]
+        self.positions.update({r.partition: r.offset + 1 for r in taken})
+        kept = [r for r in taken if r.value is not None]
 
         def record(index: int) -> Record:
             r = kept[index]
             return Record(r.topic, r.partition, r.offset, r.timestamp, r.key, r.value, r.headers)
 
-        return Batch([record.value for record in kept], record, len(polled) - len(kept))
+        return Batch([r.value for r in kept], record, len(taken) - len(kept))
 
-    def commit(self) -> None:
-        """Commit all that was polled. After a rebalance, the new owner reads it again."""
-        try:
-            self._consumer.commit(timeout_ms=10_000)
-        except (CommitFailedError, RebalanceInProgressError):
-            return
-
-    def progress(self) -> dict[int, Progress]:
-        consumer, progress = self._consumer, {}
-        for partition in consumer.assignment():
-            offset = consumer.position(partition, timeout_ms=100) or 0
-            end = consumer.highwater(partition) or 0
-            progress[partition.partition] = Progress(offset, max(end - offset, 0))
-        return progress
+    def commit(self, offsets: Offsets, *, wait: bool) -> None:
+        with _translated(self._connection):
+            if wait:
+                self._consumer.commit(_commits(self._topic, offsets), timeout_ms=5000)
+            else:
+                self._consumer.commit_async(_commits(self._topic, offsets))
 
     def close(self) -> None:
-        self._consumer.close(autocommit=False, timeout_ms=5000)
+        with suppress(errors.KafkaError):
+            self._consumer.close(autocommit=False, timeout_ms=2000)
+
+    def _fetch(self, timeout: float) -> None:
+        if time.monotonic() > self._due:
+            self._pass_markers()
+        polled = self._consumer.poll(timeout * 1000, _FETCH_RECORDS)
+        self._fetched = list(chain.from_iterable(polled.values()))
+
+    def _pass_markers(self) -> None:
+        for partition in self._consumer.assignment():
+            if partition.partition in self.positions:
+                position = self._consumer.position(partition, timeout_ms=0)
+                if position is not None:
+                    self.positions[partition.partition] = position
+        self._due = time.monotonic() + 0.25
+
+    def _stay_in_group(self) -> None:
+        """Poll for nothing, so that a slow handler still hears of a rebalance."""
+        consumer = self._consumer
+        consumer.pause(*consumer.assignment())
+        polled = consumer.poll(0)
+        consumer.resume(*consumer.assignment())
+        self._fetched += chain.from_iterable(polled.values())
+        self._due = time.monotonic() + 0.25

@@ -1,21 +1,36 @@
 """The delivery loop: read, handle, write, and only then commit."""
 
+import gc
 import signal
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
-from itertools import islice
+from concurrent.futures import wait
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from math import inf
 from threading import Event
 
-from kafka import KafkaConsumer, TopicPartition
+import structlog
 
 from sidecar.errors import StreamError
-from sidecar.stream.kafka_python import Reader, Writer, _common, list_topics
-from sidecar.stream.records import Batch, Output, Progress, Record
+from sidecar.stream.clients import LATEST, Reader, open_writer
+from sidecar.stream.courier import Courier
+from sidecar.stream.member import Member
+from sidecar.stream.poison import Handler, Quarantine
+from sidecar.stream.reach import AbsentError, knock
+from sidecar.stream.records import Batch, DeniedError, Output, Progress, Record
 from sidecar.stream.settings import Connection, Subscription
+from sidecar.stream.survey import MissingTopicError, Survey, open_checked
+from sidecar.stream.vigil import StoppedError, Vigil, in_background
 
-_POLL_SECONDS = 0.5
-_PUBLISH_BATCH = 2000
+_POLL_SECONDS = 0.25
+_COMMIT_SECONDS = 0.5
+_TRANSACTION_SECONDS = 0.05
+_CLOSE_SECONDS = 6
+_PUBLISH_BYTES = 2 << 20
+
+log = structlog.get_logger()
 
 
 def stop_on_signals() -> Event:
@@ -29,49 +44,194 @@ def stop_on_signals() -> Event:
 def pump(
     connection: Connection,
     subscription: Subscription,
-    handle: Callable[[Batch], Sequence[Output]],
+    handle: Handler,
     stop: Event,
     *,
     on_progress: Callable[[Mapping[int, Progress]], None] | None = None,
     on_delivered: Callable[[Batch], None] | None = None,
+    on_fault: Callable[[str | None], None] | None = None,
+    on_dead_letter: Callable[[str], None] | None = None,
 ) -> None:
     """Handle a topic's records until `stop` is set, then finish the batch in hand and commit.
 
-    No offset is committed before every output of its record is acknowledged. `on_progress` is
-    called between batches, about once a second, with the partitions that this member holds.
-    `on_delivered` is called when a batch's outputs are acknowledged.
+    No offset is committed before every output of its record is acknowledged. An absent broker or
+    a refused write is waited out. Every callback runs on the calling thread, outside `handle`:
+
+    - `on_progress`, twice a second whatever happens, with the partitions that this member holds;
+    - `on_fault`, just before it, with None, "starting", "broker_away" or "write_stalled";
+    - `on_delivered`, when a batch's outputs are acknowledged;
+    - `on_dead_letter`, with the cause, when the loop itself gives up on a record.
     """
-    _require_topics(connection, [subscription.topic, *subscription.outputs])
-    with (
-        closing(Writer(connection)) as writer,
-        closing(Reader(connection, subscription)) as reader,
-    ):
-        due, uncommitted = 0.0, False
-        while not stop.is_set():
-            batch = reader.poll(_POLL_SECONDS)
-            if batch.values or batch.tombstones:
-                writer.write(handle(batch))
-                uncommitted = True
-                if on_delivered:
-                    on_delivered(batch)
+    quarantine = Quarantine(subscription.dead_letters, on_dead_letter)
+    handle = partial(quarantine.handle, handle)
+    loop = _Loop(
+        connection, subscription, handle, stop, quarantine, on_progress, on_delivered, on_fault
+    )
+    with closing(loop), _rare_collections():
+        loop.run()
+
+
+@dataclass
+class _Loop:
+    connection: Connection
+    subscription: Subscription
+    handle: Handler
+    stop: Event
+    quarantine: Quarantine
+    on_progress: Callable[[Mapping[int, Progress]], None] | None
+    on_delivered: Callable[[Batch], None] | None
+    on_fault: Callable[[str | None], None] | None
+    survey: Survey | None = None
+    member: Member | None = None
+
+    def __post_init__(self) -> None:
+        self.vigil = Vigil(self.stop, self._report)
+        self.courier = Courier(self.connection, self.subscription, self.vigil, self.quarantine)
+
+    def run(self) -> None:
+        try:
+            self.survey = Survey(self._await_topics())
+            self.courier.connect(drain=False)
+            while not self.stop.is_set():
+                self._serve()
+        except StoppedError:
+            if self.member:
+                log.warning("stopped before Kafka answered; the last events will be read again")
+
+    def close(self) -> None:
+        self.courier.close()
+        closings = [in_background(self.member.close)] if self.member else []
+        if self.survey:
+            self.survey.close()
+            closings.append(self.survey.finished)
+        wait(closings, _CLOSE_SECONDS)
+
+    def _await_topics(self) -> Reader:
+        connection, vigil = self.connection, self.vigil
+        check = partial(
+            open_checked, connection, [self.subscription.topic, *self.subscription.outputs]
+        )
+        deadline, grace = time.monotonic() + (connection.connect_timeout or inf), 0.0
+        while True:
+            try:
+                vigil.wait(partial(knock, connection), drain=False, limit=inf)
+                return vigil.wait(check, drain=False, limit=inf)
+            except AbsentError as error:
+                if time.monotonic() > deadline:
+                    raise
+                vigil.warn("waiting for Kafka", error)
+                # A broker that has only just come up may not have its topics yet.
+                grace = time.monotonic() + connection.timeout
+            except MissingTopicError:
+                if time.monotonic() > grace:
+                    raise
+            vigil.pause(0.5, drain=False)
+
+    def _serve(self) -> None:
+        """Be a member until stopped, or until the client fails and has to be replaced."""
+        try:
+            joining = partial(Member, self.connection, self.subscription)
+            member = self.member = self.vigil.wait(joining, drain=False)
+        except StreamError as error:
+            return self._start_again(error)
+        due = 0.0
+        while not self.stop.is_set():
+            epoch, batches, outputs = member.epoch, list[Batch](), list[Output]()
+            # A transaction is costly, so it takes in whatever else is already waiting.
+            full = time.monotonic() + _TRANSACTION_SECONDS * self.subscription.exactly_once
+            while not batches or (time.monotonic() < full and not self.stop.is_set()):
+                try:
+                    batch = member.poll(0.002 if batches else _POLL_SECONDS)
+                except StreamError as error:
+                    return self._start_again(error)
+                if not (batch.values or batch.tombstones):
+                    break
+                batches.append(batch)
+                outputs += self.handle(batch)
+            if member.epoch == epoch and self._deliver(member, outputs) and self.on_delivered:
+                for batch in batches:
+                    self.on_delivered(batch)
             if time.monotonic() >= due:
-                if uncommitted:
-                    reader.commit()
-                due, uncommitted = time.monotonic() + 1, False
-                if on_progress:
-                    on_progress(reader.progress())
-        if uncommitted:
-            reader.commit()
+                self._commit(member)
+                due = time.monotonic() + _COMMIT_SECONDS
+            self.vigil.tick()
+        return self._commit(member)
+
+    def _deliver(self, member: Member, outputs: Sequence[Output]) -> bool:
+        if self.subscription.exactly_once:
+            return not outputs or self._transact(member, outputs)
+        if outputs:
+            self.courier.deliver(outputs)
+        member.done = member.polled()
+        return True
+
+    def _commit(self, member: Member) -> None:
+        if not self.subscription.exactly_once:
+            member.commit()
+        elif member.polled() != member.done:
+            self._transact(member, [])
+
+    def _transact(self, member: Member, outputs: Sequence[Output]) -> bool:
+        self.courier.deliver(outputs)
+        if committed := self.courier.commit(member.polled(), member.membership):
+            member.done = member.polled()
+        else:
+            member.rewind()
+        return committed
+
+    def _start_again(self, error: StreamError) -> None:
+        if isinstance(error, DeniedError):
+            raise error
+        self.vigil.warn("cannot read; joining the group again", error)
+        if self.member:
+            in_background(self.member.close)
+            self.member = None
+        self.vigil.pause(1, drain=False)
+
+    def _report(self) -> None:
+        done = self.member.done if self.member else {}
+        fault, ends = None, {}
+        if self.survey:
+            self.survey.wanted, ends = list(done), self.survey.ends
+        if self.survey and self.survey.away:
+            fault = "broker_away"
+            self.vigil.warn("waiting for Kafka", f"{self.connection.bootstrap_servers} is away")
+        elif self.courier.stalled:
+            fault = "write_stalled"
+            self.vigil.warn("waiting to write", "Kafka has not acknowledged the outputs in hand")
+        elif not self.member:
+            fault = "starting"
+        if self.on_fault:
+            self.on_fault(fault)
+        if self.on_progress:
+            self.on_progress({p: Progress(o, max(ends.get(p, 0) - o, 0)) for p, o in done.items()})
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Batches die by reference count, so the collector would only walk them for nothing."""
+    thresholds = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(20_000, 2, 2)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.unfreeze()
 
 
 def publish(connection: Connection, topics: Sequence[str], outputs: Iterable[Output]) -> int:
     """Write outputs to `topics` in bounded memory; return how many were acknowledged."""
-    _require_topics(connection, topics)
-    count, remaining = 0, iter(outputs)
-    with closing(Writer(connection)) as writer:
-        while chunk := list(islice(remaining, _PUBLISH_BATCH)):
-            writer.write(chunk)
-            count += len(chunk)
+    open_checked(connection, topics).close()
+    count, size, chunk = 0, 0, []
+    with closing(open_writer(connection)) as writer:
+        for output in outputs:
+            chunk.append(output)
+            count, size = count + 1, size + len(output.value or b"") + 200
+            if size > _PUBLISH_BYTES:
+                writer.write(chunk)
+                size, chunk = 0, []
+        writer.write(chunk)
     return count
 
 
@@ -79,30 +239,18 @@ def scan(
     connection: Connection, topic: str, since: int = 0, until: int | None = None
 ) -> Iterator[Record]:
     """The committed records now on a topic, stamped in [since, until) ms. It joins no group."""
-    _require_topics(connection, [topic])
-    with KafkaConsumer(
-        **_common(connection), enable_auto_commit=False, isolation_level="read_committed"
-    ) as consumer:
-        partitions = [TopicPartition(topic, p) for p in consumer.partitions_for_topic(topic)]
-        ends = consumer.end_offsets(partitions)
-        starts = consumer.offsets_for_times(dict.fromkeys(partitions, since))
-        waiting = [partition for partition in partitions if starts[partition]]
-        consumer.assign(waiting)
-        for partition in waiting:
-            consumer.seek(partition, starts[partition].offset)
-        while waiting := [p for p in waiting if consumer.position(p) < ends[p]]:
-            for partition, records in consumer.poll(200).items():
-                for r in records:
-                    in_window = since <= r.timestamp and (until is None or r.timestamp < until)
-                    if in_window and r.value is not None and r.offset < ends[partition]:
-                        yield Record(
-                            r.topic, r.partition, r.offset, r.timestamp, r.key, r.value, r.headers
-                        )
-
-
-def _require_topics(connection: Connection, topics: Sequence[str]) -> None:
-    if missing := sorted(set(topics) - list_topics(connection)):
-        raise StreamError(
-            f"no topic named {', '.join(missing)} at {connection.bootstrap_servers}; "
-            "create it, or name another with the --*-topic options"
-        )
+    with closing(open_checked(connection, [topic])) as reader:
+        ends = reader.offsets(LATEST)
+        reader.start_at(reader.offsets(max(since, 0), ends))
+        heard = time.monotonic()
+        while any(offset < ends[partition] for partition, offset in reader.positions.items()):
+            before = dict(reader.positions)
+            batch = reader.poll(1000, 0.1)
+            for record in map(batch.record, range(len(batch.values))):
+                in_window = since <= record.timestamp < (inf if until is None else until)
+                if in_window and record.offset < ends[record.partition]:
+                    yield record
+            if reader.positions != before:
+                heard = time.monotonic()
+            elif time.monotonic() > heard + 4 * connection.timeout:
+                raise StreamError(f"{connection.bootstrap_servers} stopped sending {topic}")

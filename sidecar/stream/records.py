@@ -3,7 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from sidecar.errors import StreamError
+
 Headers = Sequence[tuple[str, bytes | None]]
+
+_HEADER_BYTES = 1024
 
 
 class Record(NamedTuple):
@@ -26,13 +30,45 @@ class Batch(NamedTuple):
     tombstones: int
 
 
+EMPTY = Batch([], list[Record]().__getitem__, 0)
+
+
 class Output(NamedTuple):
-    """A record to write."""
+    """A record to write, and the record that gave rise to it."""
 
     topic: str
     key: bytes | None
     value: bytes | None
     headers: Headers = ()
+    source: Record | None = None
+
+    @property
+    def size(self) -> int:
+        headers = sum(len(name) + len(value or b"") for name, value in self.headers)
+        return len(self.key or b"") + len(self.value or b"") + headers
+
+
+class Refusal(NamedTuple):
+    """An output that was not acknowledged. `reason` is the name of the client's error."""
+
+    output: Output
+    reason: str
+    too_large: bool
+
+
+class WriteError(StreamError):
+    """Some outputs were not acknowledged. Outside a transaction, the others are written."""
+
+    def __init__(self, refusals: Sequence[Refusal]) -> None:
+        self.refusals = refusals
+        output, reason, too_large = refusals[0]
+        if too_large:
+            reason = f"a record of {output.size:,} bytes is too large (see max.message.bytes)"
+        super().__init__(f"Kafka did not accept a write to {output.topic}: {reason}")
+
+
+class DeniedError(StreamError):
+    """The cluster rejects these credentials or their rights, so waiting will not help."""
 
 
 class Progress(NamedTuple):
@@ -44,8 +80,8 @@ class Progress(NamedTuple):
 
 def reply(topic: str, record: Record, search_id: object, value: bytes) -> Output:
     """An output that keeps the record's key (else the search's id) and its trace."""
-    key = str(search_id).encode() if record.key is None else record.key
-    return Output(topic, key, value, _trace(record))
+    key = str(search_id).encode(errors="replace") if record.key is None else record.key
+    return Output(topic, key, value, _trace(record), record)
 
 
 def dead_letter(topic: str, record: Record, cause: str, detail: str) -> Output:
@@ -57,9 +93,15 @@ def dead_letter(topic: str, record: Record, cause: str, detail: str) -> Output:
         "partition": record.partition,
         "offset": record.offset,
     }
-    headers = [(f"matchwatch.{name}", str(fact).encode()) for name, fact in facts.items()]
-    return Output(topic, record.key, record.value, [*headers, *_trace(record)])
+    headers = [
+        (f"matchwatch.{name}", str(fact).encode(errors="replace")[:_HEADER_BYTES])
+        for name, fact in facts.items()
+    ]
+    return Output(topic, record.key, record.value, [*headers, *_trace(record)], record)
 
 
 def _trace(record: Record) -> Headers:
-    return [header for header in record.headers if header[0] == "traceparent" and header[1]]
+    for name, value in record.headers:
+        if name == "traceparent" and value and len(value) <= _HEADER_BYTES:
+            return [(name, value)]
+    return []

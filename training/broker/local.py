@@ -14,6 +14,7 @@ from kafka import KafkaAdminClient
 
 from sidecar.errors import StreamError
 from sidecar.stream.settings import Connection, Topics
+from sidecar.stream.tuning import MAX_RECORD_BYTES
 from training.broker import tether
 from training.broker.java import java_command
 
@@ -105,6 +106,7 @@ class LocalBroker:
             "controller.listener.names": "CONTROLLER",
             "listeners": f"PLAINTEXT://{HOST}:{self.port},CONTROLLER://{controller}",
             "log.dirs": (self.directory / "data").as_posix(),
+            "message.max.bytes": MAX_RECORD_BYTES,
             "auto.create.topics.enable": "false",
             "group.initial.rebalance.delay.ms": 0,
             "offsets.topic.num.partitions": 1,

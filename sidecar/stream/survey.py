@@ -1,0 +1,69 @@
+"""Looking at the cluster from outside the group: which topics it has, and where one ends."""
+
+import time
+from collections.abc import Sequence
+from threading import Event
+
+from sidecar.errors import StreamError
+from sidecar.stream.clients import LATEST, Offsets, Reader, open_reader
+from sidecar.stream.reach import AbsentError, knock
+from sidecar.stream.records import DeniedError
+from sidecar.stream.settings import Connection
+from sidecar.stream.vigil import in_background
+
+_AWAY_SECONDS = 5
+
+
+class MissingTopicError(StreamError):
+    """The cluster answers, but lacks a topic."""
+
+
+def open_checked(connection: Connection, topics: Sequence[str]) -> Reader:
+    """A reader of the first topic, outside any group, once all of them are known to be there."""
+    where = connection.bootstrap_servers
+    try:
+        reader = open_reader(connection, topics[0])
+        missing = sorted(set(topics) - reader.topics())
+    except (AbsentError, DeniedError):
+        raise
+    except StreamError as error:
+        knock(connection)
+        raise StreamError(
+            f"{where} answers, but would not list its topics ({error}); if it asks for a login, "
+            "give --sasl-mechanism, --sasl-username and a password"
+        ) from error
+    if missing:
+        reader.close()
+        raise MissingTopicError(
+            f"no topic named {', '.join(missing)} at {where}; create it, name another with the "
+            "--*-topic options, or check that the ACLs let this client describe it"
+        )
+    return reader
+
+
+class Survey:
+    """Asks each second, in the background, where the partitions in `wanted` end."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.wanted: list[int] = []
+        self.ends: Offsets = {}
+        self._heard = time.monotonic()
+        self._closed = Event()
+        self.finished = in_background(lambda: self._run(reader))
+
+    @property
+    def away(self) -> bool:
+        return time.monotonic() > self._heard + _AWAY_SECONDS
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _run(self, reader: Reader) -> None:
+        while not self._closed.wait(1):
+            try:
+                self.ends = reader.offsets(LATEST, self.wanted or [0])
+                self._heard = time.monotonic()
+                reader.poll(1, 0)  # lets the client drop the errors that it has queued
+            except StreamError:
+                continue
+        reader.close()

@@ -1,0 +1,94 @@
+"""The loop on a thread, with a handler that echoes, on each client."""
+
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from threading import Event
+
+import pytest
+
+from sidecar.stream.loop import publish, pump
+from sidecar.stream.records import Output, reply
+from sidecar.stream.settings import CLIENTS, Subscription
+
+
+def eventually(condition, timeout=90):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return result
+
+
+def send_numbers(stream, numbers):
+    outputs = (Output(stream.topics.scores, b"%d" % n, b"%d" % n) for n in numbers)
+    publish(stream.connection, [stream.topics.scores], outputs)
+
+
+def echoed(stream):
+    return sorted(json.loads(record.value) for record in stream.records(stream.topics.alerts))
+
+
+def echo(stream):
+    def handle(batch):
+        records = map(batch.record, range(len(batch.values)))
+        return [reply(stream.topics.alerts, r, r.offset, r.value) for r in records]
+
+    return handle
+
+
+@dataclass
+class Seen:
+    """What a running loop has reported."""
+
+    stop: Event = field(default_factory=Event)
+    progress: dict = field(default_factory=dict)
+    fault: str | None = "starting"
+    reports: int = 0
+    delivered: int = 0
+    tombstones: int = 0
+    dead_letters: list = field(default_factory=list)
+
+    def on_progress(self, progress):
+        self.progress, self.reports = progress, self.reports + 1
+
+    def on_delivered(self, batch):
+        self.delivered += len(batch.values)
+        self.tombstones += batch.tombstones
+
+
+@contextmanager
+def pumping(stream, handle=None, **settings):
+    topics, seen = stream.topics, Seen()
+    subscription = Subscription(
+        topics.scores, stream.group, (topics.alerts,), dead_letters=topics.dead_letters, **settings
+    )
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(
+            pump,
+            stream.connection,
+            subscription,
+            handle or echo(stream),
+            seen.stop,
+            on_progress=seen.on_progress,
+            on_delivered=seen.on_delivered,
+            on_fault=lambda fault: setattr(seen, "fault", fault),
+            on_dead_letter=seen.dead_letters.append,
+        )
+        try:
+            yield seen
+        finally:
+            seen.stop.set()
+            running.result(60)
+
+
+@pytest.fixture(params=CLIENTS)
+def client(request):
+    return request.param
+
+
+@pytest.fixture
+def stream(stream, client):
+    return replace(stream, connection=replace(stream.connection, client=client))
