@@ -1,35 +1,74 @@
-"""Files of score events and labels."""
+"""Files of searches and of labels, in every supported format."""
 
-import gzip
-import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
-from os import PathLike
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from os import PathLike, fsencode, fspath
+from pathlib import Path
 
-import click
 import msgspec
 
 from sidecar.errors import InputError
-from sidecar.events import Event, Id, Label, Malformed, decode_event
+from sidecar.events import Event, Id, Label, Malformed
+from sidecar.extras import load
+from sidecar.formats import Decoder, decoder_for
+from sidecar.json_files import read_records
+from sidecar.json_text import UNREADABLE, decode_leniently
+from sidecar.opening import empty, shown, suffix
+from sidecar.presets import PRESETS
 
-_BATCH_BYTES = 1 << 19
+# Each takes a path and the `Source`, and gives events.
+_READERS = {
+    "table": "training.readers.long_tables:read_long_table",
+    "matrix": "training.readers.matrices:read_matrix",
+    "bob": "training.readers.long_tables:read_bob",
+    "pyeer": "training.readers.long_tables:read_pyeer",
+    "frte": "training.readers.long_tables:read_frte",
+    "openbr": "training.readers.openbr:read_openbr",
+}
+FORMATS = (*PRESETS, *_READERS)
+ROWS = ("probes", "gallery")
+
+_BY_SUFFIX = {".mtx": "openbr"} | dict.fromkeys((".csv", ".tsv", ".parquet", ".pq"), "table")
+_BATCH_CANDIDATES = 20_000
 
 
 @dataclass(frozen=True)
 class Source:
-    """Files of searches, and how to read them. `-` is stdin."""
+    """Files of searches, and how to read them. `-` is stdin. See `read_events`."""
 
     paths: tuple[str, ...]
+    format: str | None = None
+    fields: Mapping[str, str] = field(default_factory=dict)
+    rows: str | None = None
+    mask: str | None = None
+    true_pairs: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.format not in (None, *FORMATS):
+            raise InputError(f"no format is named {self.format!r}; they are {', '.join(FORMATS)}")
+        formats = set(map(self._format_of, self.paths))
+        for option, given, meant in (
+            ("--rows", self.rows, "matrix"),
+            ("--mask", self.mask, "openbr"),
+            ("--true-pairs", self.true_pairs, "pyeer"),
+        ):
+            if given and meant not in formats:
+                raise InputError(f"{option} goes with --format {meant}")
+        if self.fields and formats - {"table", *PRESETS}:
+            raise InputError("--field and --mapping go with tables and JSON only")
+
+    def decoder(self) -> Decoder:
+        """How JSON records are read, from a file or from a topic."""
+        return decoder_for(self.format or "events", self.fields)
 
     def batches(self) -> Iterator[list[Event | Malformed]]:
         """Every record in order. A malformed one's `detail` names its file and line."""
         for path in self.paths:
-            for lines in _numbered_lines(path):
-                events = [decode_event(line) for _, line in lines]
-                for (number, _), event in zip(lines, events, strict=True):
-                    if isinstance(event, Malformed):
-                        event.detail = f"{path}, line {number}: {event.detail}"
-                yield events
+            if reader := _READERS.get(self._format_of(path)):
+                yield from _batched(load(reader, "train")(path, self))
+            else:
+                yield from self._json_batches(path)
 
     def events(self) -> Iterator[Event]:
         """Every event in order; raises `InputError` at the first malformed record."""
@@ -39,33 +78,91 @@ class Source:
                     raise InputError(event.detail)
                 yield event
 
+    def _format_of(self, path: str) -> str:
+        return self.format or _BY_SUFFIX.get(suffix(path), "events")
 
-def read_events(*paths: str | PathLike[str]) -> Iterator[Event]:
-    """Read score events from files."""
-    return Source(tuple(map(str, paths))).events()
+    def _json_batches(self, path: str) -> Iterator[list[Event | Malformed]]:
+        decode, found = self.decoder(), False
+        unwrap = self._format_of(path) == "events" and not self.fields
+        for numbers, records in read_records(path, unwrap=unwrap):
+            events, origins = decode(records, partial(_key, Path(shown(path)).name, numbers))
+            if Malformed in set(map(type, events)):
+                events = [
+                    self._located(event, path, numbers[origin])
+                    if isinstance(event, Malformed)
+                    else event
+                    for event, origin in zip(events, origins, strict=True)
+                    if not records[origin].isspace()
+                ]
+            if events:
+                found = True
+                yield events
+        if not found:
+            raise empty(path)
+
+    def _located(self, record: Malformed, path: str, line: int) -> Malformed:
+        record.detail = f"{shown(path)}, line {line}: {record.detail}"
+        if line == 1 and not self.format and not self.fields:
+            record.detail += "; if the file is in another format, name it with --format"
+        return record
+
+
+def read_events(
+    *paths: str | PathLike[str],
+    format: str | None = None,
+    fields: Mapping[str, str] | None = None,
+    rows: str | None = None,
+    mask: str | PathLike[str] | None = None,
+    true_pairs: str | PathLike[str] | None = None,
+) -> Iterator[Event]:
+    """Read searches from files. The arguments are the options of `matchwatch convert`.
+
+    Without `format`, the extension picks a table, an OpenBR matrix or JSON Lines. `fields` gives
+    a field's column or JSON path. Raises `InputError` at the first record that cannot be read.
+    """
+    beside = [fspath(path) if path else None for path in (mask, true_pairs)]
+    return Source(
+        tuple(fspath(path) for path in paths), format, fields or {}, rows, *beside
+    ).events()
 
 
 def read_labels(path: str | PathLike[str]) -> dict[str, Id | None]:
     """Read each search's truth, by the text of its id. The latest label for an id stands."""
-    truths = {}
-    for lines in _numbered_lines(str(path)):
-        for number, line in lines:
+    return {str(label.id): label.truth for label in iter_labels(path)}
+
+
+def iter_labels(path: str | PathLike[str]) -> Iterator[Label]:
+    """The labels in JSON Lines, or in a table with the columns `id` and `truth`, in order."""
+    path = fspath(path)
+    if _BY_SUFFIX.get(suffix(path)) == "table":
+        yield from load("training.readers.long_tables:read_label_table", "train")(path)
+        return
+    decode, label = msgspec.json.Decoder(Label, strict=False).decode, None
+    for numbers, records in read_records(path, unwrap=True):
+        for number, record in zip(numbers, records, strict=True):
+            if record.isspace():
+                continue
             try:
-                label = msgspec.json.decode(line, type=Label)
-            except ValueError as error:
-                raise InputError(f"{path}, line {number}: not a label: {error}") from error
-            truths[str(label.id)] = label.truth
-    return truths
+                label = decode_leniently(record, decode)
+            except UNREADABLE as error:
+                raise InputError(f"{shown(path)}, line {number}: not a label: {error}") from error
+            yield label
+    if label is None:
+        raise empty(path)
 
 
-def _numbered_lines(path: str) -> Iterator[list[tuple[int, bytes]]]:
-    start = 1
-    try:
-        with gzip.open(path) if path.endswith(".gz") else click.open_file(path, "rb") as file:
-            while lines := file.readlines(_BATCH_BYTES):
-                yield [pair for pair in enumerate(lines, start) if not pair[1].isspace()]
-                start += len(lines)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
-    if start == 1:
-        raise InputError(f"{path}: the file is empty")
+def _key(name: str, lines: Sequence[int], index: int) -> bytes:
+    """What stands in for a record's key in a file."""
+    return fsencode(f"{name}:{lines[index]}")
+
+
+def _batched(events: Iterator[Event]) -> Iterator[list[Event | Malformed]]:
+    batch: list[Event | Malformed] = []
+    size = 0
+    for event in events:
+        batch.append(event)
+        if (size := size + len(event.candidates) + 1) >= _BATCH_CANDIDATES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -36,6 +36,10 @@ class Header(NamedTuple):
     ahead: str
 
 
+class MissingColumnsError(InputError):
+    """A table lacks a required column. The message lists those that it has."""
+
+
 def read_table(path: str | PathLike[str], required: Sequence[str] = ()) -> pl.LazyFrame:
     """A whole table, in memory. See `read_chunks`."""
     return pl.concat(read_chunks(str(path), required), rechunk=False).lazy()
@@ -61,8 +65,6 @@ def read_words(path: str, names: Sequence[str]) -> Iterator[pl.DataFrame]:
     rows = 0
     with open_text(path) as file:
         for line, block in blocks(file, path, Header([], " ", 0, "")):
-            if block[0] == " " or any(mark in block for mark in ("\t", "#", "  ", "\n ")):
-                block = re.sub(r"(?m)^ ?(?:#.*)?", "", re.sub(r"[ \t]+", " ", block))
             chunk = _parse(block, path, names, " ", line)
             if (short := chunk.filter(pl.col(names[-1]).is_null())).height:
                 raise row_error(path, short, f"expected {len(names)} fields: {' '.join(names)}")
@@ -86,17 +88,13 @@ def find_column(names: Sequence[str], wanted: str) -> str | None:
     return next((name for name in names if name.casefold() == wanted.casefold()), None)
 
 
-def missing_columns(path: str, missing: Sequence[str], names: Sequence[str]) -> InputError:
-    found = [name[:60] for name in names if name and name != LINE]
-    return InputError(
-        f"{shown(path)}: no column named {', '.join(missing)}; the columns found are "
-        + ", ".join(found[:40])
-        + (f" and {len(found) - 40:,} more" if len(found) > 40 else "")
-    )
+def find_header(
+    file: TextIO, path: str, required: Sequence[str] = (), *, corner: bool = False
+) -> Header:
+    """The first line that names the required columns, else the first as wide as most lines.
 
-
-def find_header(file: TextIO, path: str, required: Sequence[str] = ()) -> Header:
-    """The first line that names the required columns, else the first as wide as most lines."""
+    With `corner`, it may lack the cell above the rows' names.
+    """
     lines, size = [], 0
     for line in islice(iter(lambda: _line(file, path), ""), _HEADER_LINES):
         lines.append(line)
@@ -113,7 +111,8 @@ def find_header(file: TextIO, path: str, required: Sequence[str] = ()) -> Header
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if widths and separator != " ":
             width, count = max(widths.items(), key=lambda pair: pair[::-1])
-            number = next(n for n, row in enumerate(rows, 1) if len(row) >= width)
+            least = max(width - corner, 2)
+            number = next(n for n, row in enumerate(rows, 1) if len(row) >= least)
             guesses.append((count, rows[number - 1], separator, number))
     number = next(n for n, line in enumerate(lines, 1) if line.strip())
     single = 0, split_cells(lines[number - 1], ","), ",", number
@@ -162,8 +161,6 @@ def _text(path: str, required: Sequence[str]) -> Iterator[pl.DataFrame]:
         header = find_header(file, path, required)
         names = _respelled(path, header.names, required)
         for line, block in blocks(file, path, header):
-            if header.separator == " " and any(mark in block for mark in ("\t", "  ", "\n ")):
-                block = re.sub(r"(?m)^ ", "", re.sub(r"[ \t]+", " ", block))
             yield _parse(block, path, names, header.separator, line)
 
 
@@ -184,7 +181,12 @@ def _parquet(path: str, required: Sequence[str]) -> Iterator[pl.DataFrame]:
 
 def _respelled(path: str, names: list[str], required: Sequence[str]) -> list[str]:
     if missing := [name for name in required if not find_column(names, name)]:
-        raise missing_columns(path, missing, names)
+        found = [name[:60] for name in names if name]
+        raise MissingColumnsError(
+            f"{shown(path)}: no column named {', '.join(missing)}; the columns found are "
+            + ", ".join(found[:40])
+            + (f" and {len(found) - 40:,} more" if len(found) > 40 else "")
+        )
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InputError(f"{shown(path)}: two columns are named {twice[0]}")
     spelling = {find_column(names, name): name for name in required}
@@ -193,6 +195,8 @@ def _respelled(path: str, names: list[str], required: Sequence[str]) -> list[str
 
 def _parse(block: str, path: str, names: Sequence[str], separator: str, line: int) -> pl.DataFrame:
     """Rows of text as columns. Nameless columns, such as a data frame's index, are left out."""
+    if separator == " " and any(mark in f"\n{block}" for mark in ("\t", "  ", "\n ", "\n#")):
+        block = re.sub(r"(?m)^ ?(?:#.*)?", "", re.sub(r"[ \t]+", " ", block))
     quoted = separator != " " and '"' in block
     if quoted and f'{separator} "' in block:
         block = re.sub(r'("[^"]*")| +(?=")', r"\1", block)
@@ -218,5 +222,18 @@ def _parse(block: str, path: str, names: Sequence[str], separator: str, line: in
         long = chunk.drop_nulls(_SPARE)
         raise row_error(path, long, f"there are more fields than the {len(names)} columns")
     if chunk[names[0]].has_nulls():
-        chunk = chunk.filter(pl.any_horizontal(pl.col(names).is_not_null()))
+        chunk = chunk.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
+    if separator != " " and chunk[names[-1]].has_nulls():
+        _refuse_short_rows(chunk, block, path, len(names), separator, line)
     return chunk.drop(_SPARE, *(f"#{place}" for place in range(1, len(names) + 1)), strict=False)
+
+
+def _refuse_short_rows(
+    chunk: pl.DataFrame, block: str, path: str, width: int, separator: str, line: int
+) -> None:
+    """A row that was cut off, or a footnote, would otherwise read as one with empty cells."""
+    if '"' in block:
+        block = re.sub(r'"[^"]*"', "x", block)
+    separators = pl.Series(block.split("\n")).str.count_matches(separator, literal=True)
+    if (short := chunk.filter(separators.gather(chunk[LINE] - line) < width - 1)).height:
+        raise row_error(path, short, f"there are fewer fields than the {width} columns")

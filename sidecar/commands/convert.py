@@ -1,0 +1,32 @@
+"""`matchwatch convert`."""
+
+import sys
+
+import click
+import msgspec
+
+from sidecar.commands.inputs import input_options
+from sidecar.events import failed_list, without_padding
+from sidecar.extras import load
+from sidecar.files import Source, read_labels
+
+
+@click.command("convert")
+@input_options()
+@click.option("--labels", metavar="FILE", help="Truths by search id.")
+def command(source: Source, labels: str | None) -> None:
+    """Print the searches in FILE... as score events, one a line. `-` reads stdin.
+
+    Candidates keep the order given, less their padding.
+    """
+    events = source.events()
+    if labels:
+        events = load("training.searches:with_labels", "train")(events, read_labels(labels))
+    encode, write, failure = msgspec.json.Encoder().encode, sys.stdout.buffer.write, failed_list()
+    count = failed = 0
+    for event in events:
+        event.candidates = without_padding(event.candidates)
+        count, failed = count + 1, failed + (event.candidates == failure)
+        write(encode(event) + b"\n")
+    sys.stdout.buffer.flush()
+    click.echo(f"Searches: {count:,}, of which failed: {failed:,}.", err=True)

@@ -1,0 +1,42 @@
+"""Ways to read a piece of text as a user's file."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from sidecar.cli import main
+
+
+def run(*arguments, stdin=None):
+    """Run a command in this process, which saves a start-up for each of the many small files."""
+    return CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
+
+
+def convert(*arguments, stdin=None):
+    done = run("convert", *arguments, stdin=stdin)
+    assert done.exit_code == 0, done.stderr
+    return [json.loads(line) for line in done.stdout_bytes.splitlines()]
+
+
+def refusal(*arguments):
+    done = run(*arguments)
+    assert done.exit_code != 0, done.stdout
+    return done.stderr
+
+
+def pairs(event):
+    return [(candidate["subject"], candidate["score"]) for candidate in event["candidates"]]
+
+
+FAILED = [("", None)]
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(name, content):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
