@@ -61,7 +61,7 @@ def compare(
             label=LABELS[name],
             area=_estimate(areas[name], few),
             area_ratio=ratio,
-            miss_rate=resampler.rate(miss, drawn_misses, failed),
+            miss_rate=resampler.rate(np.r_[miss, drawn_misses[1:]], failed),
             fproc=curves.points(false_alarms, misses),
             error_against_discard=curves.error_against_discard(*tallies),
         )

@@ -62,18 +62,17 @@ def by_level(sample: Sample, resampler: Resampler, covariate: str) -> list[Level
     failed, alerted = sample.failed, sample.alerted
     rates = {"false_alarm_rate": (alerted, ~failed), "miss_rate": (~alerted, failed)}
     # Bonferroni's correction: among many levels, some always look odd.
-    error = 0.05 / len(names)
-
-    def apart(rows: Bools, hit: Bools, among: Bools) -> bool:
-        inside = resampler.share(hit, among & rows, error)
-        outside = resampler.share(hit, among & ~rows)
-        return bool(inside and outside and (inside.above(outside) or outside.above(inside)))
+    error = 0.05 / len(rates) / len(np.unique(level))
 
     levels, shown = [], _worth_showing(level, rates.values(), error)
     for index in shown:
         name, rows = names[index], level == index
         name = printable(name[:_LONGEST_NAME]) + "…" * (len(name) > _LONGEST_NAME)
-        uneven = [rate for rate, sides in rates.items() if apart(rows, *sides)]
+        uneven = [
+            rate
+            for rate, (hit, among) in rates.items()
+            if resampler.chance_alike(hit, among & rows, among & ~rows) < error
+        ]
         levels.append(Level(name, outcomes(sample, resampler, rows), uneven))
     if (rest := ~np.isin(level, shown)).any():
         name = f"({len(np.unique(level[rest])):,} other values)"

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.special import betaincinv
+from scipy.stats import fisher_exact
 
 from sidecar.surface import Bools, Floats, Ints
 from training.evaluation.results import Estimate
@@ -34,31 +35,43 @@ class Resampler:
     def few(self, among: Bools) -> bool:
         return self._blocks(among) < FEW
 
-    def share(self, hit: Bools, among: Bools, error: float = 0.05) -> Estimate | None:
+    def share(self, hit: Bools, among: Bools) -> Estimate | None:
         """The share of the rows `among` that are a `hit`."""
-        if not among.any():
-            return None
+        return self.rate(self._shares(hit, among), among) if among.any() else None
+
+    def rate(self, shares: Floats, among: Bools) -> Estimate:
+        """Clopper and Pearson's interval on the effective counts, as Korn and Graubard do it.
+
+        `shares` is the observed rate, then the draws. Unlike their percentiles, this interval
+        stays wide at 0% and 100%.
+        """
+        hits, rest = self._effective_counts(shares, among)
+        low = betaincinv(hits, rest + 1, 0.025) if hits else 0
+        high = betaincinv(hits + 1, rest, 0.975) if rest else 1
+        return Estimate(float(shares[0]), float(low), float(high))
+
+    def chance_alike(self, hit: Bools, first: Bools, second: Bools) -> float:
+        """The p-value of two sets of rows having one rate: Fisher's test on effective counts."""
+        if not (first.any() and second.any()):
+            return 1.0
+        table = [self._effective_counts(self._shares(hit, rows), rows) for rows in (first, second)]
+        return float(fisher_exact(np.rint(table)).pvalue)
+
+    def _shares(self, hit: Bools, among: Bools) -> Floats:
         counts = self.histograms(among, hit.astype(np.int8), 2)
         counts = counts[counts.any(axis=1)]
-        shares = counts[:, 1] / counts.sum(axis=1)
-        return self.rate(float(shares[0]), shares[1:], among, error)
+        return np.asarray(counts[:, 1] / counts.sum(axis=1))
 
-    def rate(self, value: float, draws: Floats, among: Bools, error: float = 0.05) -> Estimate:
-        """Clopper and Pearson's interval, for as many independent searches as the draws imply.
-
-        This is Korn and Graubard's method. Unlike percentiles, it stays wide at 0% and 100%.
-        """
-        size = float(among.sum())
-        if (variance := float(draws.var())) > 1e-15 and 0 < value < 1:
-            size = min(size, value * (1 - value) / variance)
+    def _effective_counts(self, shares: Floats, among: Bools) -> tuple[float, float]:
+        """The hits and the rest, among as many independent searches as would vary this much."""
+        value, variance = float(shares[0]), float(shares[1:].var())
+        if variance > 1e-15 and 0 < value < 1:
+            size = min(float(among.sum()), value * (1 - value) / variance)
         else:
             size = float(self.weights[among].sum()) / self._heaviest
         if (blocks := self._blocks(among)) < FEW:
             size = min(size, blocks)
-        hits, rest = size * value, size * (1 - value)
-        low = betaincinv(hits, rest + 1, error / 2) if hits else 0
-        high = betaincinv(hits + 1, rest, 1 - error / 2) if rest else 1
-        return Estimate(value, float(low), float(high))
+        return size * value, size * (1 - value)
 
     def _blocks(self, among: Bools) -> int:
         return int(np.count_nonzero(np.bincount(self.block[among])))

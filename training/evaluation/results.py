@@ -16,10 +16,6 @@ class Estimate(Struct, frozen=True):
     low: float | None = None
     high: float | None = None
 
-    def above(self, other: "Estimate") -> bool:
-        """Whether this interval lies wholly above the other."""
-        return self.low is not None and other.high is not None and self.low > other.high
-
 
 class Outcomes(Struct, frozen=True):
     """What the model's alerts do to a set of searches, in the paper's four cases."""

@@ -20,8 +20,8 @@ from training.searches import Searches, collect, concatenate, failures, take
 
 LEFT_OUT = {
     "other_matcher": "from another matcher",
-    "rematch": "from a re-match",
-    "failed_search": "with no usable score (the sidecar sends these to review)",
+    "other_pass": "from the other pass (first passes and re-matches each have a model)",
+    "failed_search": "with no usable score, which the sidecar never accepts",
     "unlabelled": "without a label",
     "trained_on": "that the model was trained on",
 }
@@ -96,7 +96,7 @@ def _judged(
     left_out: dict[str, int],
     report: Callable[[str], None],
 ) -> Iterator[tuple[list[Event], Any, Any]]:
-    """The model's own first-pass events, a few at a time, with their risks and alerts."""
+    """The model's own events, a few at a time, with their risks and alerts."""
     judge, remaining = Judge([model]), iter(events)
     while chunk := list(islice(remaining, _CHUNK)):
         verdicts = judge.verdicts(chunk)
@@ -105,10 +105,10 @@ def _judged(
             report(f"Judged {actions.total():,} searches")
         kept, risks, alerts = [], [], []
         for event, verdict in zip(chunk, verdicts, strict=True):
-            if verdict.reason == "no_model":
+            if (event.rematch_of is None) != (model.card.rematch is None):
+                left_out["other_pass"] += 1
+            elif verdict.reason == "no_model":
                 left_out["other_matcher"] += 1
-            elif event.rematch_of is not None:
-                left_out["rematch"] += 1
             else:
                 # A model that names no matcher serves them all alike.
                 kept.append(event if model.card.matcher else structs.replace(event, matcher=None))

@@ -168,11 +168,11 @@ def _against_baselines(result: Evaluation) -> str | None:
     if not rivals:
         return None
     model, best = result.predictors["model"], min(rivals, key=lambda rival: rival.area.value)
-    ratio, even = best.area_ratio, Estimate(1, 1, 1)
+    ratio = best.area_ratio
     # There is no ratio when the model's area is zero.
-    if ratio.above(even) if ratio else best.area.low:
+    if (ratio.low or 0) > 1 if ratio else best.area.low:
         verdict = "the model beats"
-    elif ratio and even.above(ratio):
+    elif ratio and ratio.high is not None and ratio.high < 1:
         verdict = "the model does worse than"
     else:
         verdict = "these searches cannot tell the model from"

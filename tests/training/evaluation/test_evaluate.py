@@ -99,7 +99,7 @@ def test_what_cannot_be_measured_is_counted(events, model):
     ]
     result = evaluate(odd + events[4:54], model)
     assert result.outcomes.searches == 50
-    causes = ["other_matcher", "rematch", "failed_search", "unlabelled"]
+    causes = ["other_matcher", "other_pass", "failed_search", "unlabelled"]
     assert result.left_out == {**dict.fromkeys(causes, 1), "trained_on": 0}
     verdicts = Judge.load(model).score_batch(odd + events[4:54])
     assert result.actions == Counter(verdict.action for verdict in verdicts)
@@ -133,9 +133,10 @@ def test_one_outcome_only(events, model, tmp_path, side, words):
     assert words in (tmp_path / "report.html").read_text()
 
 
-def test_labels_that_favour_alerts_are_weighted(model):
+def test_labels_that_favour_alerts_are_weighted(tmp_path):
     """With every alert but a tenth of accepts labelled, the rates are still the whole traffic's."""
-    events = list(simulate(6000, seed=8))
+    events, model = list(simulate(4000, seed=8)), tmp_path / "model.onnx"
+    train(simulate(800, seed=3), Settings(miss=0.5)).save(model)
     _, alerted, failed = judged(events, model)
     unlabelled = [replace(event, truth=UNSET) for event in events]
     labels = {e.id: e.truth for n, e in enumerate(events) if alerted[n] or n % 10 == 0}
