@@ -27,7 +27,9 @@ def case(data):
 
 def agree(ours, theirs, keys, rel):
     for key in keys.split():
-        assert ours[key] == pytest.approx(theirs[key], rel=rel, abs=1e-300), key
+        assert ours[key] == (
+            None if theirs[key] is None else pytest.approx(theirs[key], rel, 1e-300)
+        ), key
 
 
 def agree_as_glmm(ours, theirs):
