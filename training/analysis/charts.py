@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from training.analysis.result import Analysis, Curve, Mean
 from training.analysis.wording import Units, move, setting
+from training.evaluation.outcomes import printable
 from training.reports.page import COLOURS, figure, image_uri
 
 MAX_BARS = 60
@@ -135,9 +135,9 @@ def _rows(axes: Axes, labels: Sequence[str]) -> None:
 def _response_axis(axes: Axes, result: Analysis) -> None:
     axes.set_ylabel(_short(Units(result).name))
     if result.binomial:
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(lambda rate, _: f"{100 * rate:g}%")
 
 
 def _short(label: str, most: int = 32) -> str:
-    text = "".join(char if char.isprintable() else " " for char in label)
+    text = printable(label)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"

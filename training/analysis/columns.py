@@ -10,7 +10,7 @@ from sidecar.card import Settings
 from sidecar.errors import InputError
 from sidecar.surface import Floats
 from training.readers.numbers import MISSING, holds_numbers, to_numbers
-from training.readers.tables import LINE, find_column, missing_columns, row_error
+from training.readers.tables import LINE, find_column, row_error
 
 # "None" is a common name for a level, so only a column of numbers reads it as missing.
 _NO_LEVEL = [*(word for word in MISSING if word != "none"), "nan", ""]
@@ -41,7 +41,8 @@ class Table:
 
     def __getitem__(self, name: str) -> pl.Series:
         if not (found := find_column(self.rows.columns, name)):
-            raise missing_columns(self.path, [name], self.rows.columns)
+            names = ", ".join([other for other in self.rows.columns if other != LINE][:40])
+            raise InputError(f"{self.path}: no column named {name}; the columns found are {names}")
         if (series := self.rows[found]).dtype.is_nested() or series.dtype.is_object():
             raise InputError(f"{self.path}: {name} holds neither numbers nor labels")
         return series

@@ -9,7 +9,7 @@ from typing import Any
 
 import glmm
 import numpy as np
-from scipy.special import ndtr, stdtr
+from scipy.special import chdtrc, expit, ndtr, stdtr
 
 from sidecar.errors import InputError
 from sidecar.surface import Bools, Floats
@@ -145,6 +145,21 @@ class Fit:
             )
             for row, name in enumerate(table.row_names)
         }
+
+    def overdispersion(self) -> float | None:
+        """How many times more binomial counts vary than the model allows, if clearly over 1."""
+        design = self.design
+        if design.family != "binomial" or design.trials.max() < 2:
+            return None
+        rates = self._fit.fitted
+        if not design.formula.groups:
+            rates = expit(self.terms.matrix(design.columns) @ self.beta)
+        variances = design.trials * rates * (1 - rates)
+        # Pearson's statistic, on the counts that are large enough for it.
+        large = variances >= 0.5
+        pearson = float(((design.y - design.trials * rates)[large] ** 2 / variances[large]).sum())
+        df = int(large.sum())
+        return pearson / df if pearson > 1.5 * df and chdtrc(df, pearson) < 0.001 else None
 
     def degrees_of_freedom(self, contrast: Floats) -> float:
         """Residual or Satterthwaite's; NaN where the test is a z test."""

@@ -33,6 +33,13 @@ class EventOptions:
     model: str | PathLike[str] | None
     labels: Mapping[str, Id | None] | None
 
+    @property
+    def given(self) -> bool:
+        """Whether any is set that could mean nothing for a table of trials."""
+        return bool(
+            self.model or self.labels or self.settings != Settings(distance=self.settings.distance)
+        )
+
 
 def load(data: Data, formula: Formula | None, options: EventOptions) -> Table:
     """Read a table, or derive one from score events."""
@@ -40,7 +47,7 @@ def load(data: Data, formula: Formula | None, options: EventOptions) -> Table:
         data = Source((fspath(data),))
     if isinstance(data, Source):
         tables = data == Source(data.paths) and all(map(_holds_table, data.paths))
-        if tables and formula and not (options.model or options.labels):
+        if tables and formula and not options.given:
             return _read(data.paths, formula)
         try:
             return _derive(data.events(), options, ", ".join(data.paths))
@@ -54,6 +61,8 @@ def load(data: Data, formula: Formula | None, options: EventOptions) -> Table:
     if isinstance(data, Mapping) or hasattr(data, "columns"):
         if not formula:
             raise InputError("a table needs a formula, as in 'rank1 ~ camera + (1 | subject)'")
+        if options.given:
+            raise InputError("a model, labels, a rank and a match threshold need score events")
         return Table(_frame(data).with_row_index(LINE, 1), "the table")
     return _derive(data, options, "the events")
 
@@ -90,6 +99,11 @@ def _derive(events: Iterable[Event], options: EventOptions, name: str) -> Table:
     settings, judge = options.settings, None
     if options.model:
         model = Model.load(options.model)
+        for name in ("distance", "match_threshold", "rank"):
+            if getattr(settings, name) not in (
+                getattr(s, name) for s in (Settings(), model.card.settings)
+            ):
+                raise InputError(f"the model has another {name} setting; leave that option out")
         settings, judge = model.card.settings, Judge([model])
     if options.labels:
         events = with_labels(events, {str(key): truth for key, truth in options.labels.items()})

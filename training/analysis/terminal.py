@@ -11,6 +11,7 @@ from rich.table import Table
 from training.analysis.result import Analysis
 from training.analysis.tables import Grid, grids
 from training.analysis.wording import scope
+from training.evaluation.outcomes import printable
 
 
 def as_text(result: Analysis) -> str:
@@ -20,7 +21,7 @@ def as_text(result: Analysis) -> str:
     def prose(text: str, first: str = "") -> str:
         hanging = " " * len(first)
         return textwrap.fill(
-            _printable(text), width, initial_indent=first, subsequent_indent=hanging
+            printable(text), width, initial_indent=first, subsequent_indent=hanging
         )
 
     headline, *findings = result.findings
@@ -41,17 +42,12 @@ def _table(grid: Grid) -> str:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in grid.header:
         words = heading.startswith("<")
-        table.add_column(_printable(heading[words:]), justify="left" if words else "right")
+        table.add_column(printable(heading[words:]), justify="left" if words else "right")
     for row in grid.rows:
-        table.add_row(*map(_printable, row))
+        table.add_row(*map(printable, row))
     text = io.StringIO()
     # Wide enough that no number is ever cut short.
     Console(
         file=text, width=1000, color_system=None, markup=False, emoji=False, force_jupyter=False
     ).print(table)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
-
-
-def _printable(text: str) -> str:
-    """Users' labels carry no control codes to the terminal."""
-    return "".join(char if char.isprintable() else " " for char in text)

@@ -50,7 +50,8 @@ def test_linear_model(case):
     assert list(ours["anova_type2"]) == list(theirs["anova_type2"])
     for term, test in theirs["anova_type2"].items():
         agree(ours["anova_type2"][term], test, "sum_sq df F p", 1e-6)
-    agree(ours["one_way"]["gender"], theirs["one_way"], f"{FIXED} formula F p", 1e-6)
+    agree(ours["one_way"]["gender"], theirs["one_way"], f"{FIXED} F p", 1e-6)
+    assert ours["one_way"]["gender"]["formula"] == theirs["one_way"]["formula"]
 
 
 def test_logistic_regression_on_a_tiny_scale(case):

@@ -150,3 +150,15 @@ def test_functions_of_columns(trials):
     matrix = np.column_stack([blur**0, (blur - blur.mean()) / blur.std(ddof=1), blur**2])
     expected = np.linalg.lstsq(matrix, np.log(trials["score"].to_numpy()))[0]
     assert list(result.coefficients.values()) == pytest.approx(expected)
+
+
+def test_a_missing_source_of_variation_is_named():
+    """When a configuration suits some subjects and not others, the plain model is too sure."""
+    random = np.random.default_rng(4)
+    subject, config = np.indices((40, 4)).reshape(2, -1)
+    ease = random.normal(0, 1, 40)[subject] + random.normal(0, 1, 160)
+    wins = random.binomial(30, 1 / (1 + np.exp(-ease)))
+    table = {"subject": subject, "config": config, "wins": wins, "losses": 30 - wins}
+    formula = "cbind(wins, losses) ~ factor(config) + (1 | subject)"
+    assert analyze(table, formula).messages[0].startswith("Overdispersion")
+    assert analyze(table, f"{formula} + (1 | subject:config)").messages == []
