@@ -21,7 +21,7 @@ LABELS = {
     "weibull": "Weibull",
     "quality": "Image quality",
 }
-FOLDS = 5
+_FOLDS = 5
 _LEARN_FROM_LABELS = ("svm_linear", "svm_rbf")
 _EDGES = 250
 
@@ -32,7 +32,7 @@ def compare(
     """Measure each predictor. The sample must hold both failures and successes."""
     failed, weights = sample.failed, sample.searches.weights
     few = resampler.few(failed) or resampler.few(~failed)
-    folds = resampler.block % FOLDS
+    folds = resampler.block % _FOLDS
     learnable = not few and all(len(np.unique(folds[side])) > 1 for side in (failed, ~failed))
     risks = {"model": sample.risk}
     for name, baseline in BASELINES.items():

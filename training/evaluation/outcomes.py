@@ -13,7 +13,7 @@ from training.evaluation.resampling import Resampler
 from training.evaluation.results import Calibration, CalibrationBin, Level, Outcomes
 from training.evaluation.sample import Sample
 
-MAX_LEVELS = 50
+_MAX_LEVELS = 50
 _MAX_NUMERIC_LEVELS = 12
 _BANDS = 5
 _LONGEST_NAME = 80
@@ -107,7 +107,7 @@ def _levels(values: NDArray[np.object_]) -> tuple[list[str], Ints]:
 
 
 def _worth_showing(level: Ints, rates: Iterable[tuple[Bools, Bools]], error: float) -> Ints:
-    """Up to `MAX_LEVELS` levels: those that a quick binomial test finds odd, then the largest."""
+    """Up to `_MAX_LEVELS` levels: those that a quick binomial test finds odd, then the largest."""
     sizes = np.bincount(level)
     chance = np.full(len(sizes), error)
     for hit, among in rates:
@@ -117,7 +117,7 @@ def _worth_showing(level: Ints, rates: Iterable[tuple[Bools, Bools]], error: flo
         share = hits.sum() / max(tries.sum(), 1)
         tails = binom.cdf(hits, tries, share), binom.sf(hits - 1, tries, share)
         chance = np.minimum.reduce([chance, *tails])
-    best = np.lexsort((-sizes, chance))[:MAX_LEVELS]
+    best = np.lexsort((-sizes, chance))[:_MAX_LEVELS]
     return np.sort(best[sizes[best] > 0])
 
 

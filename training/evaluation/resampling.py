@@ -7,7 +7,7 @@ from scipy.stats import fisher_exact
 from sidecar.surface import Bools, Floats, Ints
 from training.evaluation.results import Estimate
 
-DRAWS = 1000
+_DRAWS = 1000
 FEW = 10
 """With fewer people than this, resampling them says little."""
 # More people than this are dealt at random into as many blocks, and the blocks are resampled.
@@ -22,7 +22,7 @@ class Resampler:
         self.people, self.weights = len(distinct), weights
         self.block = person % _BLOCKS
         blocks = min(self.people, _BLOCKS)
-        draws = np.random.default_rng(0).multinomial(blocks, np.full(blocks, 1 / blocks), DRAWS)
+        draws = np.random.default_rng(0).multinomial(blocks, np.full(blocks, 1 / blocks), _DRAWS)
         self._draws = np.vstack([np.ones(blocks), draws])
         self._heaviest = float(weights.max())
 

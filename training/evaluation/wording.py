@@ -10,14 +10,14 @@ _RATE_NAMES = {"false_alarm_rate": "false alarms", "miss_rate": "misses"}
 
 
 class Cell(NamedTuple):
-    """A table cell: its text, any interval, and whether it stands out."""
+    """A table cell: its text, an aside such as its interval, and whether it stands out."""
 
     text: str
-    interval: str = ""
+    aside: str = ""
     flagged: bool = False
 
     def __str__(self) -> str:
-        return f"{self.text} ({self.interval})" if self.interval else self.text
+        return f"{self.text} ({self.aside})" if self.aside else self.text
 
 
 class Table(NamedTuple):
@@ -120,13 +120,12 @@ def recognition(result: Evaluation) -> list[str]:
 
 def cases(found: Outcomes) -> Table:
     """The paper's four cases."""
-    rows = [
-        ["Alert", f"{found.true_rejects:,} caught", f"{found.false_rejects:,} false alarms"],
-        ["No alert", f"{found.false_accepts:,} missed", f"{found.true_accepts:,} passed"],
-    ]
-    names = [["", "true reject", "false reject"], ["", "false accept", "true accept"]]
-    cells = [list(map(Cell, *pair)) for pair in zip(rows, names, strict=True)]
-    return Table(["", "Wrong answer", "Right answer"], cells)
+    caught = Cell(f"{found.true_rejects:,} caught", "true reject")
+    false_alarms = Cell(_count(found.false_rejects, "false alarm", "false alarms"), "false reject")
+    missed = Cell(f"{found.false_accepts:,} missed", "false accept")
+    passed = Cell(f"{found.true_accepts:,} passed", "true accept")
+    rows = [[Cell("Alert"), caught, false_alarms], [Cell("No alert"), missed, passed]]
+    return Table(["", "Wrong answer", "Right answer"], rows)
 
 
 def comparison(result: Evaluation) -> Table:

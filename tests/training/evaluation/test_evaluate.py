@@ -1,5 +1,6 @@
 """The figures of an evaluation, against the verdicts and against their definitions."""
 
+import dataclasses
 import random
 from collections import Counter
 
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from matchwatch import Candidate, Event, InputError, Judge, Settings, read_events, train
+from sidecar.rematch_plan import Pattern, RematchPlan
 from training.evaluation.evaluate import evaluate
 from training.simulation import MATCH_THRESHOLD, MATCHER, simulate
 
@@ -165,6 +167,17 @@ def test_open_set_at_rank_three(events):
     assert errors.fnir.value == pytest.approx(1 - (within & reached).mean())
     distances = np.abs(np.subtract(errors.curve, (errors.fpir.value, errors.fnir.value)))
     assert distances.max(axis=1).min() < 0.01
+
+
+def test_a_rematch_model_is_measured_on_rematches(events):
+    """First passes are left out, and every re-match that is not accepted counts as an alert."""
+    trained = train(simulate(400, seed=3))
+    pattern = Pattern("one", [((1, 0), (0, 0))])
+    plan = RematchPlan(pattern=pattern, trigger=0.5, accept_limit=None, first_threshold=None)
+    model = dataclasses.replace(trained, card=replace(trained.card, rematch=plan)).model()
+    result = evaluate([replace(e, rematch_of="s") for e in events[:40]] + events[40:45], model)
+    assert result.left_out["other_pass"] == 5
+    assert result.outcomes.alerts == result.outcomes.searches == 40
 
 
 def test_real_distances_with_short_lists(data):
