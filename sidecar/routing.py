@@ -45,12 +45,15 @@ class Router:
                 alert or audited(verdict.id, rate)  # type: ignore[arg-type]
                 for alert, verdict in zip(alerts, verdicts, strict=True)
             ]
-        rows, audits = range(len(events)), 0
+        rows, audits, set_aside = range(len(events)), 0, None
         for row in rows if self.all_verdicts else compress(rows, wanted):
             event, verdict, record = events[row], verdicts[row], batch.record(origins[row])
             if isinstance(event, Malformed):
-                meter.add(metrics.DEAD_LETTERS, 1, event.cause)
-                outputs.append(dead_letter(topics.dead_letters, record, event.cause, event.detail))
+                # A record of many searches is set aside once, however many of them are bad.
+                if origins[row] != set_aside:
+                    set_aside, cause = origins[row], event.cause
+                    meter.dead_letter(cause)
+                    outputs.append(dead_letter(topics.dead_letters, record, cause, event.detail))
                 if event.id is None:
                     continue
             value = _encode(verdict)

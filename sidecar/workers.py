@@ -24,7 +24,7 @@ from sidecar.routing import Router
 from sidecar.stream.loop import pump, stop_on_signals
 from sidecar.stream.settings import Connection, Subscription
 
-_GRACE_SECONDS = 45
+_GRACE_SECONDS = 30
 _LONGEST_PAUSE = 30
 
 
@@ -39,7 +39,7 @@ class Job:
     most_values: int
 
     def run(self, judge: Callable[[], Judge], send: Callable[[Report], None], stop: Event) -> None:
-        """Judge each batch with the models of that moment, and send a report each second."""
+        """Judge each batch with the models of that moment, and send reports."""
         meter = Meter(self.covariates, self.most_values)
         pump(
             self.connection,
@@ -48,6 +48,8 @@ class Job:
             stop,
             on_progress=lambda progress: send(meter.report(progress)),
             on_delivered=meter.delivered,
+            on_fault=meter.waiting_for,
+            on_dead_letter=meter.dead_letter,
         )
         send(meter.report(None))
 

@@ -56,7 +56,7 @@ from sidecar.workers import Job, run_workers
 @click.option(
     "--stall-timeout",
     type=click.FloatRange(1),
-    default=120.0,
+    default=60.0,
     metavar="SECONDS",
     help="How long it may make no progress before /healthz fails.",
 )
@@ -86,7 +86,9 @@ def command(
     configure_logs()
     stop, log = stop_on_signals(), structlog.get_logger()
     router = Router(topics, decoder, verdicts, audit_rate)
-    subscription = Subscription(topics.scores, group, router.outputs, exactly_once)
+    subscription = Subscription(
+        topics.scores, group, router.outputs, exactly_once, dead_letters=topics.dead_letters
+    )
     covariates = list({parsed.name: parsed for parsed in map(Covariate.parse, covariate)}.values())
     job = Job(connection, subscription, router, covariates, covariate_limit)
     monitor = Monitor(Health(workers, stall_timeout), covariate_limit)

@@ -6,8 +6,13 @@ from typing import NamedTuple
 
 from sidecar.stream.records import Progress
 
-# Workers report about once a second.
+# Workers report twice a second, even while they wait for Kafka.
 _QUIET_SECONDS = 10
+_WAITS = {
+    "starting": "has not joined its consumer group",
+    "broker_away": "cannot reach Kafka",
+    "write_stalled": "is waiting for Kafka to take its outputs",
+}
 
 
 class _Partition(NamedTuple):
@@ -21,15 +26,22 @@ class Health:
     def __init__(
         self, workers: int, stall_timeout: float, clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self._workers, self._timeout, self._clock = workers, stall_timeout, clock
+        self._timeout, self._clock = stall_timeout, clock
+        self._waits: dict[int, str | None] = dict.fromkeys(range(workers), "starting")
         self._heard: dict[int, float] = {}
         self._held: dict[int, dict[int, _Partition]] = {}
 
-    def update(self, worker: int, progress: Mapping[int, Progress] | None) -> None:
-        """Note a worker's partitions; None when it has ended."""
+    def update(
+        self, worker: int, progress: Mapping[int, Progress] | None, wait: str | None = None
+    ) -> None:
+        """Note a worker's partitions (None when it has ended) and what it waits for."""
         before = self._held.pop(worker, {})
+        self._waits[worker] = "starting" if progress is None else wait
         if progress is None:
             return
+        if wait == "broker_away":
+            # That is no stall: restarting every sidecar would only slow the recovery.
+            before = {}
         now = self._heard[worker] = self._clock()
         held = self._held[worker] = {}
         for number, current in progress.items():
@@ -49,14 +61,14 @@ class Health:
         }
 
     def faults(self) -> list[str]:
-        """What a restart might cure. A sidecar that still waits for its first join has none."""
+        """What a restart might cure."""
         now = self._clock()
         return [
             f"partition {number} has a lag of {lag} and makes no progress"
             for number, (lag, stalled) in self.partitions().items()
             if stalled
         ] + [
-            f"worker {worker} has been stuck or cut off from Kafka for {now - heard:.0f} seconds"
+            f"worker {worker} has been silent for {now - heard:.0f} seconds"
             for worker, heard in self._heard.items()
             if now - heard > max(self._timeout, _QUIET_SECONDS)
         ]
@@ -64,8 +76,8 @@ class Health:
     def unready(self) -> list[str]:
         """Why it is not serving in full."""
         recent = self._clock() - _QUIET_SECONDS
-        return self.faults() or [
-            f"worker {worker} is not in touch with its consumer group"
-            for worker in range(self._workers)
-            if worker not in self._held or self._heard[worker] < recent
+        return self.faults() + [
+            f"worker {worker} {_WAITS[wait] if wait else 'is silent'}"
+            for worker, wait in self._waits.items()
+            if wait or self._heard[worker] < recent
         ]

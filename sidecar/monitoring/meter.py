@@ -38,6 +38,8 @@ class Report:
     """By model id, the drift signals of the latest searches."""
     progress: Mapping[int, Progress] | None = None
     """The partitions that it holds; None in its last report."""
+    wait: str | None = None
+    """What the delivery loop waits for, if anything."""
 
 
 class Meter:
@@ -50,20 +52,28 @@ class Meter:
         self._outcomes: Counter[tuple[str | None, str, str]] = Counter()
         self._pending: dict[Model, list[tuple[Surface, Prediction]]] = defaultdict(list)
         self._values: dict[tuple[Model, str], list[Any]] = defaultdict(list)
-        self._waiting = 0
+        self._unsummed = 0
 
     def add(self, metric: Metric, amount: float, *labels: str) -> None:
         """Raise a counter."""
         self._report.counts[metric, labels] += amount
 
+    def dead_letter(self, cause: str) -> None:
+        """Count a dead letter."""
+        self.add(metrics.DEAD_LETTERS, 1, cause)
+
+    def waiting_for(self, wait: str | None) -> None:
+        """Note the delivery loop's state, for the next report."""
+        self._report.wait = wait
+
     def verdicts(self, judge: Judge, events: Sequence[Event | Malformed]) -> list[Verdict]:
         """The judge's verdicts, counted."""
-        if judge is not self._judge or self._waiting >= _MOST_PENDING:
+        if judge is not self._judge or self._unsummed >= _MOST_PENDING:
             self._sum_up()
             self._judge = judge
         verdicts = judge.verdicts(events, self._observe)
         self._outcomes.update(map(_outcome, verdicts))
-        self._waiting += len(events)
+        self._unsummed += len(events)
         return verdicts
 
     def delivered(self, batch: Batch) -> None:
@@ -101,7 +111,7 @@ class Meter:
         for (model_id, action, reason), count in self._outcomes.items():
             matcher = matchers.get(model_id, metrics.NO_MATCHER)
             self.add(metrics.VERDICTS, count, matcher, action, reason)
-        self.add(metrics.EVENTS, self._waiting)
+        self.add(metrics.EVENTS, self._unsummed)
         for model, batches in self._pending.items():
             columns = [
                 (s.scores[:, :2], s.count, p.unknown, s.failed, p.p_failure) for s, p in batches
@@ -111,7 +121,7 @@ class Meter:
             )
             self._sum_risk(model, np.where(failed, np.nan, risk))
             self._sum_signals(model, signals(best_two, lengths, unknown))
-        self._waiting = 0
+        self._unsummed = 0
         for held in (self._outcomes, self._pending, self._values):
             held.clear()
 

@@ -33,7 +33,7 @@ def _define(
 EVENTS = _define("counter", "events", "", "Searches and unreadable records read.")
 TOMBSTONES = _define("counter", "tombstones", "", "Records with no value, which are skipped.")
 VERDICTS = _define("counter", "verdicts", "matcher action reason", "Verdicts given.")
-DEAD_LETTERS = _define("counter", "dead_letters", "cause", "Records that could not be read.")
+DEAD_LETTERS = _define("counter", "dead_letters", "cause", "Records set aside.")
 AUDITS = _define("counter", "audits", "", "Accepted searches sent to be labelled.")
 LATENCY = _define(
     "histogram", "latency_seconds", "", "From a record's timestamp until its outputs are stored."

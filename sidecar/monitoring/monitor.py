@@ -55,7 +55,7 @@ class Monitor(Collector):
             total.latency_sum += report.latency_sum
             for model_id in report.latest.keys() & self._drift.keys():
                 self._drift[model_id].see(report.latest[model_id])
-            self._health.update(worker, report.progress)
+            self._health.update(worker, report.progress, report.wait)
 
     def faults(self) -> list[str]:
         """Why the liveness check fails."""

@@ -78,8 +78,9 @@ class Endpoint:
     def scrape(self):
         return Scrape(get(f"{self.url}/metrics")[1])
 
-    def after(self, events):
-        until(lambda: self.scrape().sum("events_total") >= events)
+    def after(self, records):
+        """The page once that many records are judged and their outputs are stored."""
+        until(lambda: self.scrape().sum("latency_seconds_count") >= records)
         return self.scrape()
 
 
@@ -92,11 +93,14 @@ def batch_of(items, age=0.0):
 class Rig:
     """A sidecar less its Kafka client."""
 
-    def __init__(self, *models, covariates=(), limit=200, workers=1, **routing):
+    def __init__(
+        self, *models, covariates=(), limit=200, workers=1, decoder=decode_events, **routing
+    ):
         self.judge = Judge(models)
-        self.router = Router(Topics(), decode_events, **routing)
+        self.router = Router(Topics(), decoder, **routing)
         self.meters = [Meter(list(map(Covariate.parse, covariates)), limit) for _ in range(workers)]
-        self.monitor = Monitor(Health(workers, 60), limit)
+        self.now = 0
+        self.monitor = Monitor(Health(workers, 60, lambda: self.now), limit)
         self.monitor.show_models(models, 0)
 
     def feed(self, items, worker=0, size=1000, age=0.0):

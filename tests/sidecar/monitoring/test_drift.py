@@ -1,6 +1,5 @@
 """The drift alarm on one endpoint. The rules that sum replicas are tested with deploy/."""
 
-import json
 import zlib
 
 import pytest
@@ -57,6 +56,17 @@ def test_a_list_length_that_never_varied_shows_a_change_either_way(loaded, lengt
     assert ("list_length" in drifted(rig)) == drifts
 
 
+def test_subjects_enrolled_since_training_show_as_unknown(loaded):
+    """Half of the gallery gets new ids; the scores are as before."""
+    events = list(simulate(600, seed=16))
+    for candidate in (candidate for event in events for candidate in event.candidates):
+        candidate.subject += "-new" * (int(candidate.subject[1:]) % 2)
+    rig = Rig(loaded)
+    rig.feed(events)
+    assert drifted(rig) == {"unknown_share"}
+    assert rig.scrape().sum("drift_shift", signal="unknown_share") == pytest.approx(0.5, abs=0.06)
+
+
 def test_a_matcher_that_stops_answering_drifts(loaded):
     """Empty lists and lists of padding have no scores to compare, and that is the shift."""
     lists = [[], [Candidate("p1", None)]]
@@ -76,10 +86,8 @@ def test_real_searches_of_other_people_are_no_drift(data):
     """Trained on one fifth of the people, with lists of 0 to 20, and fed the rest."""
     folds = {True: [], False: []}
     lines = (data / "scores/lfw_short_lists.jsonl").read_bytes().splitlines()
-    for line in sorted(lines, key=zlib.crc32):
-        fields = json.loads(line)
-        fold = zlib.crc32((fields["truth"] or fields["id"]).encode()) % 5
-        folds[fold == 0].append(decode_event(line))
+    for event in map(decode_event, sorted(lines, key=zlib.crc32)):
+        folds[zlib.crc32(event.truth.encode()) % 5 == 0].append(event)
     rig = Rig(train(folds[True], Settings(distance=True)).model())
     with capture_logs() as logs:
         for start in range(0, len(folds[False]), 100):

@@ -8,6 +8,7 @@ import pytest
 from sidecar.audit import audited
 from tests.conftest import matchwatch
 from tests.sidecar.monitoring.rigs import Endpoint, logged, rescaled, until
+from training.processes import running
 from training.simulation import simulate
 
 
@@ -32,7 +33,7 @@ def test_metrics_audits_and_drift_agree_with_the_topics(stream, model, monkeypat
     actions = Counter(verdict["action"] for verdict in verdicts)
     assert page.by("action", "verdicts_total", matcher="simulated") == actions
     assert page.by("cause", "dead_letters_total") == {"invalid_event": 1}
-    assert page.sum("latency_seconds_count") == 601
+    assert page.sum("events_total") == page.sum("latency_seconds_count") == 601
     assert page.by("model", "model_info") == {verdicts[0]["model"]: 1}
     risk = sum(verdict["p_failure"] for verdict in verdicts)
     assert page.sum("expected_failures_total") == pytest.approx(risk)
@@ -52,6 +53,19 @@ def test_two_sidecars_with_default_settings_share_a_machine(stream, model):
         first, second = Endpoint(stream.log), Endpoint(stream.log, 1)
         assert first.url != second.url
         assert first.status("/healthz") == second.status("/healthz") == 200
+
+
+def test_a_sidecar_that_waits_for_kafka_is_alive_and_not_ready(model, tmp_path):
+    """And it still stops cleanly."""
+    log = tmp_path / "sidecar.log"
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        servers = f"127.0.0.1:{closed.getsockname()[1]}"
+        with running(["run", "--model", model, "--bootstrap-servers", servers], log) as sidecar:
+            endpoint = Endpoint(log)
+            until(lambda: logged(log, "waiting for Kafka"))
+            assert (endpoint.status("/healthz"), endpoint.status("/readyz")) == (200, 503)
+    assert sidecar.returncode == 0
 
 
 def test_a_port_that_was_asked_for_and_is_taken_is_an_error(stream, model):

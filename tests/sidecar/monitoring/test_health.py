@@ -14,10 +14,10 @@ class Clocked:
         self.now = 0
         self.health = Health(workers, 60, lambda: self.now)
 
-    def run(self, seconds, progress, worker=0):
+    def run(self, seconds, progress, worker=0, wait=None):
         for _ in range(seconds):
             self.now += 1
-            self.health.update(worker, progress(self.now))
+            self.health.update(worker, progress(self.now), wait)
 
 
 def test_a_partition_with_lag_and_no_progress_fails_both_checks():
@@ -53,13 +53,13 @@ def test_it_is_alive_but_not_ready_until_every_worker_has_joined():
     clocked = Clocked(workers=2)
     clocked.run(600, lambda _: {0: Progress(0, 0)})
     assert clocked.health.faults() == []
-    assert clocked.health.unready() == ["worker 1 is not in touch with its consumer group"]
+    assert clocked.health.unready() == ["worker 1 has not joined its consumer group"]
     clocked.run(1, lambda _: {}, worker=1)
     assert clocked.health.unready() == []
 
 
 def test_a_silent_worker_is_soon_unready_and_later_unhealthy():
-    """As when its write is blocked, whatever lag it last saw."""
+    """As when its loop hangs, whatever lag it last saw."""
     clocked = Clocked()
     clocked.run(1, lambda _: {0: Progress(0, 0)})
     clocked.now += 11
@@ -67,6 +67,18 @@ def test_a_silent_worker_is_soon_unready_and_later_unhealthy():
     assert not clocked.health.faults()
     clocked.now += 50
     assert "61 seconds" in clocked.health.faults()[0]
+
+
+def test_an_outage_makes_it_unready_but_asks_for_no_restart():
+    """A refused write with the broker present does become a stall."""
+    clocked = Clocked()
+    clocked.run(600, lambda _: {0: Progress(7, 9)}, wait="broker_away")
+    assert clocked.health.unready() == ["worker 0 cannot reach Kafka"]
+    clocked.run(59, lambda _: {0: Progress(7, 9)}, wait="write_stalled")
+    assert clocked.health.unready()
+    assert not clocked.health.faults()
+    clocked.run(2, lambda _: {0: Progress(7, 9)}, wait="write_stalled")
+    assert clocked.health.faults()
 
 
 def test_a_partition_that_moves_away_takes_its_stall_with_it():

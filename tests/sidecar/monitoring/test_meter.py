@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidecar.errors import InputError
+from sidecar.events import Malformed
 from sidecar.model import Model
 from sidecar.monitoring.covariates import Covariate
 from tests.sidecar.monitoring.rigs import Rig, variant
@@ -134,10 +135,24 @@ def test_auditing_changes_no_verdict_and_no_alert(loaded):
     plain, auditing = Rig(loaded), Rig(loaded, audit_rate=1.0)
     outputs = auditing.feed(events)
     audits = [output for output in outputs if output.topic == "match.audits"]
-    assert [output for output in outputs if output not in audits] == plain.feed(events)
+    others = [output[:4] for output in outputs if output not in audits]
+    assert others == [output[:4] for output in plain.feed(events)]
     assert {msgspec.json.decode(audit.value)["action"] for audit in audits} == {"accept"}
     assert len(outputs) == len(events)
     assert set(auditing.router.outputs) - set(plain.router.outputs) == {"match.audits"}
+
+
+def test_a_record_of_many_bad_searches_is_one_dead_letter(loaded):
+    """Each search still gets its review."""
+
+    def three_a_record(values, _key_of):
+        origins = sorted([*range(len(values))] * 3)
+        return [Malformed("invalid_event", "bad", n) for n in range(len(origins))], origins
+
+    rig = Rig(loaded, decoder=three_a_record)
+    topics = Counter(output.topic for output in rig.feed([b"a", b"b"]))
+    assert topics == {"match.dead-letters": 2, "match.alerts": 6}
+    assert rig.scrape().sum("dead_letters_total") == 2
 
 
 def test_a_late_report_does_not_bring_a_replaced_model_back(loaded):
