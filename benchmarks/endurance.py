@@ -7,7 +7,7 @@ Every event has an id of its own and a camera of its own, so anything kept by ei
 
 import time
 from collections.abc import Iterator
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -46,7 +46,6 @@ def main(events: int, client: str) -> None:
     fits = [train(simulate(2000, seed)) for seed in (100, 101)]
     with TemporaryDirectory() as name, LocalBroker(Path(name, "kafka")) as broker:
         model, connection = Path(name, "model.onnx"), broker.connection
-        broker.create_topics(astuple(Topics()), partitions=3)
         fits[0].save(model)
         arguments = ["run", "--model", model, "--bootstrap-servers", connection.bootstrap_servers]
         arguments += ["--client", client, "--covariate", "camera", "--audit-rate", 0.01]

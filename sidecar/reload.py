@@ -1,15 +1,17 @@
 """Model files that change while the sidecar runs."""
 
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from threading import Event
 from typing import NamedTuple
 
 import structlog
 
 from sidecar.errors import InputError
+from sidecar.events import Candidate, Event
 from sidecar.judge import Judge
 from sidecar.model import Model, model_files
+from sidecar.surface import build_surface
 
 _LOOK_SECONDS = 0.5
 _Stamps = dict[Path, tuple[int, ...]]
@@ -33,7 +35,7 @@ class LiveModels:
         self._use({path: self._load(path) for path in self._files()})
         on_change(self.judge.models, 0)
 
-    def watch(self, stop: Event) -> None:
+    def watch(self, stop: threading.Event) -> None:
         """Keep up with the files until `stop` is set."""
         while not stop.wait(_LOOK_SECONDS):
             self.refresh()
@@ -91,7 +93,7 @@ class LiveModels:
         old = self._loaded.get(path)
         if old and old.data == data:
             return old
-        model = Model(data, str(path))
+        model = _proven(data, path)
         if old and (matcher := old.model.card.matcher) and model.card.matcher != matcher:
             raise InputError(
                 f"{path}: trained for the matcher {model.card.matcher!r}, but it replaces a "
@@ -111,6 +113,19 @@ class LiveModels:
             for model_id in models.keys() - others.keys():
                 matcher = models[model_id].card.matcher
                 structlog.get_logger().info(event, matcher=matcher, model=model_id)
+
+
+def _proven(data: bytes, path: Path) -> Model:
+    """A model that has judged a search. One from another release may be intact and yet not run."""
+    try:
+        model = Model(data, str(path))
+        trial = Event("trial", [Candidate("a", 1), Candidate("b", 0)])
+        model.predict(build_surface([trial], model.card.settings))
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{path}: this release cannot run it: {error}") from error
+    return model
 
 
 def _role(model: Model) -> tuple[str | None, bool]:

@@ -1,5 +1,7 @@
 """Model files that change under a running sidecar."""
 
+import copy
+import dataclasses
 import os
 import shutil
 
@@ -11,7 +13,7 @@ from structlog.testing import capture_logs
 from sidecar.errors import InputError
 from sidecar.model import Model
 from sidecar.reload import LiveModels
-from tests.sidecar.monitoring.rigs import Endpoint, logged, until, variant
+from tests.sidecar.monitoring.rigs import Endpoint, logged, small_fit, until, variant
 from training.simulation import simulate
 
 
@@ -62,12 +64,20 @@ def foreign(data):
     return graph.SerializeToString()
 
 
+def needing_more(_data):
+    """Sealed and intact, but with an input that this release does not supply."""
+    graph = copy.deepcopy(small_fit().graph)
+    graph.graph.input.append(onnx.helper.make_tensor_value_info("novel", 1, [None]))
+    return dataclasses.replace(small_fit(), graph=graph).to_bytes()
+
+
 DAMAGE = {
     "empty": lambda data: b"",
     "truncated": lambda data: data[: len(data) // 2],
     "a bit flipped": lambda data: data[:2000] + bytes([data[2000] ^ 1]) + data[2001:],
     "not onnx": lambda data: b"<html>404</html>",
     "another program's": foreign,
+    "another release's": needing_more,
     "another matcher's": lambda data: variant(matcher="iris"),
 }
 
