@@ -10,7 +10,7 @@ from sidecar.commands.connection import kafka_options
 from sidecar.commands.inputs import input_options
 from sidecar.errors import MatchwatchError
 from sidecar.events import Event, Malformed
-from sidecar.files import Source, read_labels
+from sidecar.files import Source, iter_labels
 from sidecar.stream.settings import Connection, Topics
 from training.retraining.retrain import LABEL_NOISE, MAX_SEARCHES, retrain
 from training.retraining.sources import DEFAULT_SINCE, KafkaWindow, within
@@ -68,16 +68,18 @@ def command(
         raise click.UsageError("give FILE... or --bootstrap-servers")
     try:
         events: Iterable[Event | Malformed] = source.events()
-        if source.paths:
-            events = within(source.events(), since, until) if since or until else events
-        else:
-            since = since or DEFAULT_SINCE
+        if source.paths and (since or until):
+            events = within(source.events(), since, until)
         if connection:
-            kafka = KafkaWindow(connection, topics, since=since, until=until)
-            events = events if source.paths else kafka.events()
+            if source.paths:
+                kafka = KafkaWindow(connection, topics, since=since)
+            else:
+                since, decoder = since or DEFAULT_SINCE, source.decoder()
+                kafka = KafkaWindow(connection, topics, since=since, until=until, decoder=decoder)
+                events = kafka.events()
             options.update(labels=kafka.labels(), alerts=kafka.alerts())
         if labels:
-            options.update(labels=read_labels(labels))
+            options.update(labels=iter_labels(labels))
         summary = retrain(model, events, report=lambda step: click.echo(step, err=True), **options)
     except (MatchwatchError, OSError) as error:
         _print(Summary(outcome="failed", reason="error", detail=str(error)))

@@ -63,8 +63,9 @@ def retrain(
         if not whole_window:
             traffic = _latest_scale(traffic, summary)
         _check_labelled(traffic.searches, summary)
-        if match_threshold is None:
-            _check_threshold(card, traffic)
+        stale = has_moved(card, traffic.searches.surface.scores[traffic.sampled, 0])
+        if stale and match_threshold is None:
+            _check_no_threshold(settings)
         standing = _entry(_risk(current, traffic.searches.surface), card, traffic.searches)
         alerted = _alerted(on_record(traffic, alerts, card.matcher, summary.counts), standing)
         searches = _weighted(traffic, alerted, standing.risk, settings, summary)
@@ -80,7 +81,7 @@ def retrain(
         summary.current, summary.challenger = contest.figures(old), contest.figures(new)
         contest.check_skill(new)
         if settings == card.settings:
-            summary.reason, summary.detail = "better", contest.grounds(old, new)
+            summary.reason, summary.detail = "better", contest.grounds(old, new, stale=stale)
         else:
             summary.reason, summary.detail = "new_threshold", "the match threshold has changed"
         if dry_run:
@@ -125,10 +126,9 @@ def _check_labelled(searches: Searches, summary: Summary) -> None:
     raise Keep("no_labels", cause)
 
 
-def _check_threshold(card: Card, traffic: Traffic) -> None:
+def _check_no_threshold(settings: Settings) -> None:
     """A threshold is in the matcher's units, and decides which searches count as failures."""
-    threshold, top = card.settings.match_threshold, traffic.searches.surface.scores[:, 0]
-    if threshold is not None and has_moved(card, top[traffic.sampled]):
+    if (threshold := settings.match_threshold) is not None:
         raise Keep(
             "threshold_unconfirmed",
             f"the scores have shifted, so the model's match threshold of {threshold:g} may be out "

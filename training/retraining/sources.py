@@ -3,18 +3,21 @@
 import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import TypeVar
 
 import msgspec
 
 from sidecar.errors import InputError
 from sidecar.events import Event, Label, Malformed
 from sidecar.formats import Decoder, decode_events
+from sidecar.json_text import UNREADABLE, decode_leniently, why_unreadable
 from sidecar.stream.loop import scan
-from sidecar.stream.records import Record
 from sidecar.stream.settings import Connection, Topics
 from sidecar.verdicts import Verdict
 from training.retraining.join import StampedLabel
 from training.retraining.times import seconds, window
+
+T = TypeVar("T")
 
 DEFAULT_SINCE = "7d"
 # A label can be written before its search, and clocks differ.
@@ -54,26 +57,22 @@ class KafkaWindow:
 
     def labels(self) -> Iterator[Label | Malformed]:
         """Labels, stamped so that the latest stands whichever partition it is on."""
-        decode = msgspec.json.Decoder(Label).decode
-        for record in self._onward(self._topics.labels):
-            try:
-                label = decode(record.value)
-            except (ValueError, RecursionError) as error:
-                yield Malformed("invalid_label", str(error))
-            else:
-                yield StampedLabel(label.id, label.truth, record.timestamp)
+        for label, stamp in self._onward(self._topics.labels, Label):
+            yield StampedLabel(label.id, label.truth, stamp) if isinstance(label, Label) else label
 
     def alerts(self) -> Iterator[Verdict | Malformed]:
         """What the sidecar published on the alerts topic."""
-        decode = msgspec.json.Decoder(Verdict).decode
-        for record in self._onward(self._topics.alerts):
-            try:
-                yield decode(record.value)
-            except (ValueError, RecursionError) as error:
-                yield Malformed("invalid_verdict", str(error))
+        return (verdict for verdict, _ in self._onward(self._topics.alerts, Verdict))
 
-    def _onward(self, topic: str) -> Iterator[Record]:
-        return scan(self._connection, topic, int(1000 * max(0, self._start - _LEAD_SECONDS)))
+    def _onward(self, topic: str, kind: type[T]) -> Iterator[tuple[T | Malformed, int]]:
+        decode = msgspec.json.Decoder(kind).decode
+        for record in scan(
+            self._connection, topic, int(1000 * max(0, self._start - _LEAD_SECONDS))
+        ):
+            try:
+                yield decode_leniently(record.value, decode), record.timestamp
+            except UNREADABLE as error:
+                yield Malformed(*why_unreadable(error)), record.timestamp
 
 
 def within(events: Iterable[Event], since: str | None, until: str | None) -> Iterator[Event]:

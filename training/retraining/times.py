@@ -16,15 +16,17 @@ def seconds(moment: str | float | None) -> float:
     """An ISO 8601 time, UTC unless it has a zone, or a Unix time. NaN if it is neither."""
     if moment is None:
         return math.nan
-    if isinstance(moment, str):
-        try:
-            parsed = datetime.fromisoformat(moment)
-        except ValueError:
-            return seconds(float(moment)) if moment.replace(".", "", 1).isdecimal() else math.nan
-        return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
-    while _LARGEST < moment < math.inf:
-        moment /= 1000
-    return moment
+    text = str(moment).strip().upper()
+    if re.fullmatch(r"\d+(\.\d*)?(E\+?\d+)?", text):
+        number = float(text)
+        while _LARGEST < number < math.inf:
+            number /= 1000
+        return number
+    try:
+        parsed = datetime.fromisoformat(text)
+    except ValueError:
+        return math.nan
+    return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
 
 
 def window(since: str | None, until: str | None) -> tuple[float, float]:
@@ -38,9 +40,9 @@ def window(since: str | None, until: str | None) -> tuple[float, float]:
 def _edge(text: str) -> float:
     if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower()):
         return max(0.0, time.time() - float(age[1]) * _UNITS[age[2]])
-    if "-" not in text or math.isnan(moment := seconds(text.strip())):
+    if "-" not in text or math.isnan(moment := seconds(text)):
         raise InputError(
             f"{text!r} is not a time: give an age such as 90m, 36h, 7d or 2w, "
             "or a date such as 2027-01-02 or 2027-01-02T09:30:00Z"
         )
-    return moment
+    return max(0.0, moment)

@@ -21,9 +21,9 @@ def entry(contest, logit, false_alarm=0.05):
     return Entry(expit(logit), logit > np.quantile(logit[~contest.failed], 1 - false_alarm))
 
 
-def grounds(contest, current, challenger):
+def grounds(contest, current, challenger, **options):
     try:
-        return contest.grounds(current, challenger)
+        return contest.grounds(current, challenger, **options)
     except Keep:
         return None
 
@@ -84,3 +84,13 @@ def test_one_persons_searches_count_as_one():
     assert grounds(contest, *pair)
     contest.people[:300] = 0
     assert grounds(contest, *pair) is None
+
+
+def test_a_stale_model_loses_the_benefit_of_the_doubt():
+    """With few labels, a likely gain replaces it more often than it would a model in its place."""
+    wins = np.zeros(2)
+    for seed in range(40):
+        contest, logit, _ = scene(seed, 300)
+        pair = entry(contest, logit - 0.5), entry(contest, logit)
+        wins += [grounds(contest, *pair, stale=stale) is not None for stale in (False, True)]
+    assert wins[1] > max(wins[0] + 10, 25)
