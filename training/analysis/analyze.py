@@ -163,7 +163,7 @@ def _cautions(result: Analysis, fit: Fit, method: Method) -> Iterator[str]:
         yield (
             f"Overdispersion: rows with the same predictors vary together {ratio:.1f} times more "
             "than the model allows, so its intervals are too narrow and its p-values too small. "
-            "Add the interaction or the random intercept that it lacks, such as (1 | subject:camera)."
+            "Add the interaction or random intercept that it lacks, such as (1 | subject:camera)."
         )
     sparse = len(result.groups) == 1 and design.trials.sum() < 5 * min(result.groups.values())
     if sparse and result.binomial and method.quadrature == 1:

@@ -19,6 +19,8 @@ from training.analysis.result import TermTest
 MAX_COEFFICIENTS = 500
 MAX_CELLS = 200_000_000
 """The most rows times coefficients, after binomial rows are collapsed."""
+MAX_CROSSED = 5000
+"""The most groups in all the random intercepts but the largest; time grows with their cube."""
 
 # Warnings that are no news to the user, or that are put in other words elsewhere.
 _QUIET = ("singular", "gradient_search_fallback", "exact_profile_fallback")
@@ -68,12 +70,15 @@ class Terms:
 
     def matrix(self, columns: Columns) -> Floats:
         """The model matrix of any rows."""
-        matrix: Floats = self.named_matrix(columns)[0]
+        matrix: Floats = self._matrix(columns)[0]
         return matrix
 
-    def named_matrix(self, columns: Columns) -> tuple[Floats, list[str]]:
-        matrix, names = glmm.model_matrix(self.data(columns) or {"_": [0]}, f"~ {self.text}")
-        return matrix, list(map(self.spelled, names))
+    def names(self) -> list[str]:
+        """The coefficients' names."""
+        return list(map(self.spelled, self._matrix(self._design.take(np.arange(1)).columns)[1]))
+
+    def _matrix(self, columns: Columns) -> Any:
+        return glmm.model_matrix(self.data(columns) or {"_": [0]}, f"~ {self.text}")
 
     def spelled(self, text: str) -> str:
         """`glmm`'s text with the user's names put back, as R would spell them."""
@@ -97,7 +102,7 @@ class Fit:
             design.split() if design.family == "binomial" and not design.formula.groups else design
         )
         self._fit = fit = _run(rows, self.terms, method)
-        self.names = [self.terms.spelled(name) for name in fit.names]
+        self.names = self.terms.names()
         self.aliased: Bools = fit.aliased
         self.beta: Floats = np.nan_to_num(fit.beta)
         self.vcov: Floats = np.nan_to_num(fit.vcov)
@@ -198,6 +203,12 @@ def _run(design: Design, terms: Terms, method: Method) -> Any:
         codes = design.cells(group)[0]
         data[f"g{place}"] = _Factor(list(map(str, range(codes.max() + 1))), codes)
         text += f" + (1 | g{place})"
+    sizes = sorted(len(column.categories) for name, column in data.items() if name[0] == "g")
+    if (crossed := sum(sizes[:-1])) > MAX_CROSSED:
+        raise InputError(
+            f"the random intercepts other than the largest have {crossed:,} groups, "
+            f"over the limit of {MAX_CROSSED:,}"
+        )
     options: dict[str, Any] = {"weights": design.trials} if design.family == "binomial" else {}
     if design.formula.groups:
         options |= {"nagq": method.quadrature} if options else {"reml": method.reml}

@@ -134,8 +134,8 @@ def _variation(result: Analysis) -> Iterator[str]:
             yield f"Virtually none of the variation is due to {name}."
         else:
             yield (
-                f"Differences from {name} to {name} make up {share:.0%} of the variation that the "
-                f"predictors leave; two rows of one {name} correlate at "
+                f"Differences by {name} make up {share:.0%} of the variation that the "
+                f"predictors leave; two rows with the same {name} correlate at "
                 f"{result.within_correlation[name]:.2f}{scale}."
             )
 

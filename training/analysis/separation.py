@@ -34,7 +34,8 @@ def refuse_separation(design: Design) -> None:
     from scipy.optimize import linprog  # Slow to import, and needed only when a fit has failed.
 
     cells = design.totals(design.formula.predictors)
-    matrix, names = Terms(design).named_matrix(cells.columns)
+    terms = Terms(design)
+    matrix, names = terms.matrix(cells.columns), terms.names()
     matrix = matrix / np.where(matrix.any(axis=0), np.abs(matrix).max(axis=0), 1)
     signed = np.vstack([matrix[cells.y > 0], -matrix[cells.y < cells.trials]])
     cost = [float(name != "(Intercept)") for name in names]
