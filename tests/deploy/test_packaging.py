@@ -111,7 +111,11 @@ def test_scaling_rules_and_jobs_follow_the_values(everything):
     assert everything["PrometheusRule"][0]["spec"] == rules
     assert json.loads(everything["ConfigMap"][0]["data"]["matchwatch.json"])["panels"]
     assert len({job["metadata"]["name"] for job in everything["CronJob"]}) == 2
-    assert variables(everything["CronJob"][0])["MATCHWATCH_MAX_SEARCHES"] == "2000000"
+    job = everything["CronJob"][0]
+    assert variables(job)["MATCHWATCH_MAX_SEARCHES"] == "2000000"
+    name, *arguments = pod_of(job)["containers"][0]["args"]
+    parsed = main.get_command(None, name).make_context(name, arguments).params
+    assert (parsed["model"], parsed["kept_status"]) == ("/models/face.onnx", 0)
 
 
 @pytest.mark.parametrize(

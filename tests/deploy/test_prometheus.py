@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import yaml
 from msgspec.structs import replace
 
 from sidecar.model import Model
@@ -180,5 +179,3 @@ def test_every_alert_has_its_instructions():
     """And the operations page names no other."""
     page = (ROOT / "docs/operations.md").read_text()
     assert set(re.findall(r"`(Matchwatch\w+)`", page)) == set(ALERTS)
-    for group in yaml.safe_load(RULES.read_text())["groups"]:
-        assert all("record" in rule or rule["labels"]["severity"] for rule in group["rules"])

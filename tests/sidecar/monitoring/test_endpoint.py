@@ -4,6 +4,7 @@ import socket
 from collections import Counter
 
 import pytest
+from kafka.admin import ConfigResource, KafkaAdminClient
 
 from sidecar.audit import audited
 from tests.conftest import matchwatch
@@ -45,6 +46,25 @@ def test_metrics_audits_and_drift_agree_with_the_topics(stream, model, monkeypat
     assert shifted.sum("drift", signal="top_score") == 1
     assert "top_score" in [entry["signal"] for entry in logged(stream.log, "drift")]
     assert logged(stream.log, "stopped")[0]["events"] == 1601
+
+
+def test_a_topic_that_refuses_writes_shows_as_a_stall_until_it_is_mended(stream, model):
+    """The partitions have lag and no progress, though the process and the broker are up."""
+
+    def limit_records_to(size):
+        with KafkaAdminClient(bootstrap_servers=stream.connection.bootstrap_servers) as admin:
+            limit = {"max.message.bytes": str(size)}
+            admin.alter_configs([ConfigResource("TOPIC", stream.topics.verdicts, limit)])
+
+    limit_records_to(10)
+    with stream.sidecar(model, "--verdicts", "--stall-timeout", 1):
+        endpoint = Endpoint(stream.log)
+        stream.send(simulate(1))
+        until(lambda: endpoint.scrape().sum("stalled") == 1)
+        assert (endpoint.status("/healthz"), endpoint.status("/readyz")) == (503, 503)
+        limit_records_to(1 << 20)
+        until(lambda: endpoint.status("/readyz") == 200)
+        assert endpoint.scrape().sum("lag_records") == 0
 
 
 def test_two_sidecars_with_default_settings_share_a_machine(stream, model):
