@@ -64,7 +64,9 @@ def command(
         stop, worker = stop_on_signals(), Worker(process, topics, max_wait)
         group = group or "-".join(filter(None, ["matchwatch-rematch", process.name]))
         outputs = topics.scores, topics.dead_letters
-        subscription = Subscription(topics.alerts, group, outputs, batch_size=_BATCH_SIZE)
+        subscription = Subscription(
+            topics.alerts, group, outputs, batch_size=_BATCH_SIZE, dead_letters=topics.dead_letters
+        )
         log.info("starting", matcher=process.name, group=group)
         pump(connection, subscription, worker.handle, stop)
     log.info("stopped", **worker.counts)

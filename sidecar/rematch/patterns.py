@@ -14,6 +14,7 @@ COVARIATE = "rematch_pattern"
 """The covariate by which training data names its pattern."""
 MAX_TRIES = 500
 
+_TRIES = 22  # under a tenth of the grid, even if every search is re-matched
 _SHARE = r"0?\.\d*[1-9]\d*"
 
 
@@ -26,12 +27,12 @@ def named(name: str) -> Pattern:
         step = float(found[1] or 0.04)
         return _pattern(f"grid:{step:g}", step * _grid())
     if found := re.fullmatch(rf"scatter(?::(\d{{1,9}})(?::({_SHARE}))?)?", name):
-        tries, spread = int(found[1] or 25), float(found[2] or 0.06)
+        tries, spread = int(found[1] or _TRIES), float(found[2] or 0.06)
         if 2 <= tries <= MAX_TRIES:
             return _pattern(f"scatter:{tries}:{spread:g}", spread * _scatter(tries))
     raise InputError(
         f"there is no pattern {name!r}; choose {SYNTAX}, with 2 to {MAX_TRIES} tries and a "
-        "spread or step between 0 and 1, such as scatter:25:0.06"
+        "spread or step between 0 and 1, such as scatter:22:0.06"
     )
 
 

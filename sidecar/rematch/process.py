@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from multiprocessing.connection import Connection
 from pathlib import Path
 from pkgutil import resolve_name
@@ -15,6 +16,7 @@ from sidecar.events import Candidate, Eyes, Id
 from sidecar.rematch.matcher import Matcher, candidates
 
 _SPAWN = multiprocessing.get_context("spawn")
+_STUCK_SECONDS = 600
 
 
 class RematchError(Exception):
@@ -30,6 +32,7 @@ class MatcherProcess:
 
     def __init__(self, target: str, timeout: float, keep: int) -> None:
         self._target, self._timeout, self._keep = target, timeout, keep
+        self._loaded, self._started = False, 0.0
 
     def __enter__(self) -> Self:
         self._start()
@@ -63,7 +66,8 @@ class MatcherProcess:
 
     def _await_load(self, patience: float | None) -> Any:
         if not self._pipe.poll(patience):
-            self._restart()
+            if time.monotonic() > self._started + _STUCK_SECONDS:
+                self._restart()
             raise RematchError("loading", "the matcher did not load again in time")
         name = self._receive()
         self._loaded = True
@@ -84,7 +88,7 @@ class MatcherProcess:
     def _start(self) -> None:
         self._pipe, theirs = _SPAWN.Pipe()
         self._process = _SPAWN.Process(target=_serve, args=(self._target, theirs))
-        self._loaded = False
+        self._loaded, self._started = False, time.monotonic()
         with theirs:
             self._process.start()
 

@@ -75,7 +75,7 @@ def rematch_all(
     pattern: Pattern,
     skipped: dict[str, list[str]],
 ) -> Iterator[Event]:
-    """Re-match every search that can be, keeping its truth. `skipped` gathers the rest by cause."""
+    """Re-match every search that can be, under its own id and truth. `skipped` gets the rest."""
     done = 0
     for event in events:
         try:
@@ -88,7 +88,7 @@ def rematch_all(
             skipped.setdefault(error.cause, []).append(f"search {event.id}: {error.message}")
             continue
         result = _result(event.id, event.matcher, event.probe, found)
-        result.truth, result.time = event.truth, event.time
+        result.id, result.truth, result.time = event.id, event.truth, event.time
         result.covariates = {**(event.covariates or {}), COVARIATE: pattern.name}
         done += 1
         yield result

@@ -11,6 +11,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter, map_coordinates
 
 from sidecar.errors import InputError
+from sidecar.events import Eyes
 from sidecar.surface import Floats
 
 SIZE = (39, 45)
@@ -86,7 +87,8 @@ def normalise(face: Face, eyes: ArrayLike | None = None, size: tuple[int, int] =
     return vectors
 
 
-def misplace(eyes: Floats, error: float, random: np.random.Generator) -> Floats:
+def misplace(eyes: Floats, error: float, random: np.random.Generator) -> Eyes:
     """Eyes as a poor detector finds them: `error` is σ on each axis, over the eyes' distance."""
     distance = np.linalg.norm(eyes[1] - eyes[0])
-    return eyes + random.normal(0, error * distance, eyes.shape)
+    (a, b), (c, d) = (eyes + random.normal(0, error * distance, eyes.shape)).round(2).tolist()
+    return (a, b), (c, d)

@@ -1,0 +1,1 @@
+"""Training of re-match models."""
