@@ -19,7 +19,7 @@ from training.analysis.findings import findings
 from training.analysis.fit_statistics import Statistics
 from training.analysis.formula import Formula, parse
 from training.analysis.margins import Margins, Population
-from training.analysis.prepare import expand, prepare
+from training.analysis.prepare import check_groups, expand, prepare
 from training.analysis.result import Analysis
 from training.analysis.separation import refuse_separated_cells, refuse_separation
 from training.analysis.sources import Data, EventOptions, load
@@ -115,13 +115,7 @@ def _by_column(given: Mapping[str, T], columns: list[str]) -> dict[str, T]:
 
 
 def _fit(design: Design, method: Method) -> Fit:
-    for group in design.formula.groups:
-        sizes, name = design.totals(group).trials, ":".join(group)
-        if len(sizes) < 2 or sizes.max() < 2:
-            raise InputError(
-                f"{name} has {'only one group' if len(sizes) < 2 else 'one row in each group'}, "
-                f"so its variance cannot be estimated; take (1 | {name}) out of the formula"
-            )
+    check_groups(design)
     if design.family == "gaussian":
         return Fit(design, method)
     refuse_separated_cells(design)

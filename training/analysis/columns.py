@@ -60,9 +60,9 @@ class Table:
         sample = series.drop_nulls().gather_every(series.count() // 1000 + 1)
         sample = sample.filter(~sample.str.to_lowercase().is_in(MISSING))
         kinds = sample.unique()
-        numbers = [kind for kind in kinds if holds_numbers(pl.Series([kind]))]
+        numbers = kinds.str.contains(r"^[-+−]?[\d.,]*\d([eE][-+]?\d+)?$").sum()
         # A few codes beside a word, such as 0, 1 and 2+, are levels.
-        if len(numbers) == len(kinds) or (len(numbers) > 5 and len(numbers) > len(kinds) / 2):
+        if holds_numbers(kinds) or numbers > max(5, len(kinds) / 2):
             return self.numbers(name)
         return self.factor(name)
 

@@ -26,7 +26,7 @@ def base_settings(design: Design, chosen: Mapping[str, str | float]) -> dict[str
             settings[name] = (
                 float(chosen[name]) if name in chosen else design.quantiles(name, 0.5)[0]
             )
-        except ValueError:
+        except (TypeError, ValueError):
             settings[name] = math.nan
     for atom in design.formula.atoms:
         if not np.isfinite(design.evaluate(atom, np.array([settings[atom.column]]))).all():

@@ -199,12 +199,13 @@ def _run(design: Design, terms: Terms, method: Method) -> Any:
     _check_size(design)
     data = terms.data(design.columns) | {"y": design.y / design.trials}
     text = f"y ~ {terms.text}"
+    sizes = []
     for place, group in enumerate(design.formula.groups):
         codes = design.cells(group)[0]
-        data[f"g{place}"] = _Factor(list(map(str, range(codes.max() + 1))), codes)
+        sizes.append(int(codes.max()) + 1)
+        data[f"g{place}"] = _Factor(list(map(str, range(sizes[-1]))), codes)
         text += f" + (1 | g{place})"
-    sizes = sorted(len(column.categories) for name, column in data.items() if name[0] == "g")
-    if (crossed := sum(sizes[:-1])) > MAX_CROSSED:
+    if (crossed := sum(sorted(sizes)[:-1])) > MAX_CROSSED:
         raise InputError(
             f"the random intercepts other than the largest have {crossed:,} groups, "
             f"over the limit of {MAX_CROSSED:,}"

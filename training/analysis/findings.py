@@ -47,7 +47,9 @@ def _clear_effects(result: Analysis) -> Iterator[Comparison]:
     """Each predictor's largest change. One level of many counts only if the whole factor does."""
     for name, group in groupby(result.comparisons, lambda c: c.predictor):
         levels = list(group)
-        test = result.tests.get(name) if len(levels) > 1 else None
+        # Without an intercept, a factor's test asks if its means are 0, and not if they differ.
+        several = len(levels) > 1 and "(Intercept)" in result.coefficients
+        test = result.tests.get(name) if several else None
         whole = (test.p or 0) < ALPHA if test else None
         pool = [c for c in levels if c.adjusted.significant] or (levels if whole else [])
         if pool and whole is not False:

@@ -112,7 +112,7 @@ class _Parser:
         if self.tokens[self.place]:
             self.fail("an operator such as +")
         ordered = [tuple(sorted(term, key=self.seen.index)) for term in sorted(terms, key=len)]
-        groups = tuple(_distinct(self.groups))
+        groups = tuple({frozenset(group): group for group in self.groups}.values())
         model = Formula(tuple(response), tuple(ordered), groups, self.intercept, "." in self.tokens)
         for atom in response:
             if atom.column in model.inputs:

@@ -12,7 +12,7 @@ from sidecar.errors import InputError
 from sidecar.surface import Bools, Floats
 from training.analysis.columns import Column, Table
 from training.analysis.design import Design, Family
-from training.analysis.formula import AS_FACTOR, Formula, parse
+from training.analysis.formula import AS_FACTOR, Atom, Formula, parse
 from training.readers.tables import LINE, find_column
 
 _DOT_LEVELS = 50
@@ -26,7 +26,7 @@ def expand(table: Table, text: str, factors: Collection[str]) -> Formula:
     named = {table[name].name for name in [*formula.columns, LINE]}
     usable = []
     for name in table.rows.columns if table.covariates is None else table.covariates:
-        if name in named:
+        if name in named or table.rows[name].dtype.is_nested():
             continue
         column = table.factor(name) if find_column(list(factors), name) else table.column(name)
         known = column.values[~np.isnan(column.values)]
@@ -78,6 +78,25 @@ def prepare(
             raise InputError(f"{name} is constant in the rows used; take it out of the formula")
     design = Design(formula, family, columns, levels, scales, y[keep], trials[keep])
     return _checked(table, design, keep)
+
+
+def check_groups(design: Design) -> None:
+    """Refuse a random intercept whose variance the data cannot tell."""
+    for group in design.formula.groups:
+        cells, name = design.totals(group), ":".join(group)
+        if len(cells.y) < 2:
+            cause = f"{name} has only one group"
+        elif cells.trials.max() < 2:
+            cause = f"{name} has one row in each group"
+        elif name in design.levels and (Atom(name),) in design.formula.terms:
+            cause = f"{name} is a fixed factor too"
+        elif design.family == "binomial" and not (cells.y % cells.trials).any():
+            cause = f"separation: the outcome never varies within a group of {name}"
+        else:
+            continue
+        raise InputError(
+            f"{cause}, so its variance cannot be estimated; give a formula without (1 | {name})"
+        )
 
 
 def _complete_rows(table: Table, read: Mapping[str, Column]) -> Bools:

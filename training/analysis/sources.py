@@ -1,6 +1,6 @@
 """Whatever a user hands over, as one table."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import Any
@@ -9,7 +9,7 @@ import polars as pl
 
 from sidecar.card import Settings
 from sidecar.errors import InputError
-from sidecar.events import Event, Id
+from sidecar.events import Event, EventLike, Id, Malformed, as_events
 from sidecar.files import Source
 from sidecar.judge import Judge
 from sidecar.model import Model
@@ -20,7 +20,7 @@ from training.analysis.formula import Formula
 from training.readers.tables import LINE, read_chunks
 from training.searches import with_labels
 
-Data = str | PathLike[str] | Source | pl.DataFrame | Mapping[str, Any] | Iterable[Event]
+Data = str | PathLike[str] | Source | pl.DataFrame | Mapping[str, Any] | Iterable[EventLike]
 
 _TABLES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq")
 
@@ -58,13 +58,13 @@ def load(data: Data, formula: Formula | None, options: EventOptions) -> Table:
                     f"Read as scores instead: {error}"
                 ) from error
             raise
-    if isinstance(data, Mapping) or hasattr(data, "columns"):
+    if isinstance(data, Mapping | pl.LazyFrame) or hasattr(data, "columns"):
         if not formula:
             raise InputError("a table needs a formula, as in 'rank1 ~ camera + (1 | subject)'")
         if options.given:
             raise InputError("a model, labels, a rank and a match threshold need score events")
         return Table(_frame(data).with_row_index(LINE, 1), "the table")
-    return _derive(data, options, "the events")
+    return _derive(_checked(data), options, "the events")
 
 
 def _holds_table(path: str) -> bool:
@@ -84,15 +84,34 @@ def _read(paths: tuple[str, ...], formula: Formula) -> Table:
 
 
 def _frame(data: Any) -> pl.DataFrame:
-    if isinstance(data, pl.DataFrame):
-        return data
-    # Column by column and through lists, which takes a pandas frame without pyarrow.
-    columns = {str(name): data[name] for name in getattr(data, "columns", data)}
-    lists = {name: getattr(c, "tolist", lambda c=c: c)() for name, c in columns.items()}
     try:
-        return pl.DataFrame(lists, strict=False)
+        if isinstance(data, pl.DataFrame | pl.LazyFrame):
+            frame = data.lazy().collect()
+        else:
+            frame = pl.DataFrame([_series(str(name), data[name]) for name in data])
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(f"not a table: {error}") from error
+    if frame.is_empty():
+        raise InputError("the table has no rows")
+    return frame
+
+
+def _series(name: str, column: Any) -> pl.Series:
+    if not hasattr(column, "isna"):
+        return pl.Series(name, column, strict=False)
+    # A pandas column goes through a list, because polars would need pyarrow for it.
+    cells = column.to_numpy(object, na_value=None).tolist()
+    if not hasattr(column, "cat"):
+        return pl.Series(name, cells, strict=False)
+    levels = pl.Enum(map(str, column.cat.categories))
+    return pl.Series(name, [None if cell is None else str(cell) for cell in cells], levels)
+
+
+def _checked(items: Iterable[EventLike]) -> Iterator[Event]:
+    for number, item in enumerate(items, 1):
+        if isinstance(event := as_events([item])[0], Malformed):
+            raise InputError(f"event {number}: {event.detail}")
+        yield event
 
 
 def _derive(events: Iterable[Event], options: EventOptions, name: str) -> Table:

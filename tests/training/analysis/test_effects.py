@@ -25,6 +25,12 @@ def test_effects_are_percent_changes_from_the_chosen_base_case(trials):
         assert change.significant == (abs(change.estimate) > abs(change.threshold))
 
 
+@pytest.mark.parametrize("formula", ["score ~ factor(camera)", "score ~ 0 + factor(camera)"])
+def test_a_factor_without_an_effect_is_no_finding(trials, formula):
+    """Taking out the intercept does not make equal means look different."""
+    assert "no predictor clearly moves it" in analyze(trials, formula).findings[0]
+
+
 def test_no_percentages_of_a_response_without_a_true_zero(trials):
     """A centred response has effects in its own units only."""
     result = analyze(trials.with_columns(pl.col("score") - 10), "score ~ glasses")

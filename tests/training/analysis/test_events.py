@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from msgspec import UNSET, structs
+from msgspec import UNSET, structs, to_builtins
 
 from matchwatch import Candidate, Event, InputError, Judge
 from tests.conftest import matchwatch, write_events
@@ -78,6 +78,13 @@ def test_labels_from_a_file(events, tmp_path):
     assert found["coefficients"] == pytest.approx(analyze(events).coefficients)
     with pytest.raises(InputError, match="no search is labelled"):
         analyze(bare)
+
+
+def test_events_as_dicts(events):
+    """Parsed JSON will do, and a dict that is no event is named."""
+    assert analyze(to_builtins(events)).coefficients == pytest.approx(analyze(events).coefficients)
+    with pytest.raises(InputError, match="event 1: not a score event"):
+        analyze([{"rank1": 1}])
 
 
 def test_the_wrong_score_direction_is_refused(events):

@@ -37,6 +37,9 @@ def changed(name, value, where=ROW == 4):
         ([], None, {}, "needs a formula"),
         (ROW.alias("id"), "rank1 ~ blur + (1 | id)", {}, "one row in each group"),
         (pl.lit("a").alias("site"), "rank1 ~ blur + (1 | site)", {}, "only one group"),
+        ([], "score ~ gender + (1 | gender)", {}, "a fixed factor too"),
+        ((ROW // 10 % 2).alias("rank1"), "rank1 ~ blur + (1 | subject)", {}, "never varies within"),
+        ([], "rank1 ~ blur", {"match_threshold": 0.5}, "need score events"),
         (ROW.alias("id"), "score ~ factor(id)", {}, "over the limit of 500"),
         ((2 * pl.col("blur")).alias("score"), "score ~ blur", {}, "exactly"),
         (

@@ -15,7 +15,9 @@ def test_the_configuration_study_runs(data, tmp_path):
     table = pl.read_csv(tmp_path / "trials.csv")
     sizes = table.group_by("size", "metric", "dims", "supplement").len()["len"]
     assert sizes.to_list() == [2 * 3 * 120] * 32
-    outside, inside = table.group_by("in_training").mean().sort("in_training")["rank1"]
+    outside, inside = (
+        table.group_by("in_training").agg(pl.mean("rank1")).sort("in_training")["rank1"]
+    )
     assert 0.4 < outside < inside
     assert "where in_training is yes" in (tmp_path / "report.html").read_text()
     assert "supplement: none → shift" in done.stdout
