@@ -96,9 +96,7 @@ class _Identified(Struct):
     id: Id
 
 
-_DISPENSABLE = {
-    name: Event.__annotations__[name] for name in ("time", "probe", "eyes", "covariates", "truth")
-}
+_DISPENSABLE = ("time", "probe", "eyes", "covariates", "truth")
 _LEADING_ID = re.compile(rb'\s*(\{\s*"id"\s*:\s*(?:"[^"]*"|\d+))\s*,')
 # No record this short can be past a limit.
 _SURELY_WITHIN_LIMITS = 10 * MAX_CANDIDATES
@@ -193,13 +191,11 @@ def pair_up(subjects: Sequence[Any], scores: Sequence[Any]) -> list[Candidate]:
         raise ValueError("the subjects and the scores differ in number")
     if len(scores) > MAX_CANDIDATES:
         raise TooLongError
-    try:
-        numbers = msgspec.convert(scores, list[float | None], strict=False)
-    except ValueError:
-        numbers = list(map(_score, scores))
+    if not {float, type(None)}.issuperset(map(type, scores)):
+        scores = list(map(_score, scores))
     if not {str, int}.issuperset(map(type, subjects)):
-        subjects = list(map(_subject, subjects, numbers))
-    return list(map(Candidate, subjects, numbers))
+        subjects = list(map(_subject, subjects, scores))
+    return list(map(Candidate, subjects, scores))
 
 
 def failed_list() -> list[Candidate]:
@@ -240,10 +236,15 @@ def _tightened(loose: _LooseEvent) -> Event:
             candidate.perturbations = list(map(_score, source.perturbations))
     event.matcher = None if loose.matcher is None else str(loose.matcher)
     event.rematch_of = loose.rematch_of
-    for name, kind in _DISPENSABLE.items():
+    for name in _DISPENSABLE:
         if (value := getattr(loose, name)) is not UNSET:
-            with suppress(ValueError):
-                setattr(event, name, msgspec.convert(value, kind, strict=False))
+            try:
+                alone = msgspec.convert(
+                    {"id": 0, "candidates": (), name: value}, Event, strict=False
+                )
+            except ValueError:
+                continue
+            setattr(event, name, getattr(alone, name))
     return event
 
 

@@ -135,7 +135,7 @@ ROWS = st.lists(
 )
 
 
-@given(ROWS, st.sampled_from(",;\t"), st.sampled_from([8, 1000]))
+@given(ROWS, st.sampled_from(",;\t"), st.sampled_from([30, 1000]))
 def test_scattered_rows_come_together_in_the_order_given(rows, separator, in_memory):
     """The same in memory and through the temporary file, wherever the blocks are cut."""
     text, expected = io.StringIO(), {}
@@ -143,7 +143,7 @@ def test_scattered_rows_come_together_in_the_order_given(rows, separator, in_mem
     for search, *candidate in rows:
         expected.setdefault(search, []).append(tuple(candidate))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(grouping, "ROWS_IN_MEMORY", in_memory)
+        patch.setattr(grouping, "CELLS_IN_MEMORY", in_memory)
         patch.setattr(grouping, "_PIECE_ROWS", 4)
         patch.setattr(tables, "_BLOCK", 100)
         events = convert("-", "--format", "table", stdin=text.getvalue())

@@ -4,7 +4,8 @@ import heapq
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, pairwise
+from itertools import pairwise
+from math import prod
 from operator import itemgetter
 from typing import IO, Any
 
@@ -15,14 +16,14 @@ from sidecar.mapping import COPIED
 from training.readers.numbers import Numbers, holds_numbers
 from training.readers.tables import LINE, row_error
 
-ROWS_IN_MEMORY = 1 << 20
-"""A longer table is sorted by way of a temporary file."""
+CELLS_IN_MEMORY = 20_000_000
+"""A larger table is sorted by way of a temporary file."""
 
 COVARIATE = "covariates."
 """What the name of a covariate's column begins with."""
 
-_BUCKETS = 64
-_PIECE_ROWS = 1 << 13
+_BUCKETS = 32
+_PIECE_ROWS = 1 << 14
 _PER_CANDIDATE = ("subject", "score")
 # Digits that a number would respell: 007, or more than a float holds.
 _CODE = r"^0\d|^\d{16,}$"
@@ -38,21 +39,17 @@ def group_rows(chunks: Iterable[pl.DataFrame], path: str) -> Iterator[Event]:
     """
     grouper = _Grouper(path)
     windows = _windows(chunks)
-    first = next(windows)
-    if first.height < ROWS_IN_MEMORY:
-        searches = grouper.group(first)
-        for piece in _pieces(searches):
+    window = next(windows, None)
+    if window is not None and prod(window.shape) < CELLS_IN_MEMORY:
+        for piece in _pieces(grouper.group(window)):
             yield from map(itemgetter(1), grouper.events(piece))
         return
     with tempfile.TemporaryFile() as scratch:
-        buckets: dict[Any, list[Stored]] = {}
-        for window in chain([first], windows):
-            bucket = (pl.col("id").hash() % _BUCKETS).alias("#bucket")
-            parts = window.with_columns(bucket).partition_by(
-                "#bucket", as_dict=True, include_key=False
-            )
-            for key, part in parts.items():
-                buckets.setdefault(key, []).append(_store(scratch, part))
+        buckets: dict[int, list[Stored]] = {}
+        while window is not None:
+            _deal(window, buckets, scratch)
+            del window
+            window = next(windows, None)
         runs = [
             [
                 _store(scratch, piece)
@@ -134,14 +131,21 @@ class _Grouper:
 
 
 def _windows(chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    held, rows = [], 0
+    held, cells = [], 0
     for chunk in chunks:
         held.append(chunk)
-        if (rows := rows + chunk.height) >= ROWS_IN_MEMORY:
+        if (cells := cells + prod(chunk.shape)) >= CELLS_IN_MEMORY:
             yield pl.concat(held)
-            held, rows = [], 0
+            held, cells = [], 0
     if held:
         yield pl.concat(held)
+
+
+def _deal(rows: pl.DataFrame, buckets: dict[int, list[Stored]], scratch: IO[bytes]) -> None:
+    """Store the rows so that each search's are in one bucket."""
+    keyed = rows.with_columns((pl.col("id").hash() % _BUCKETS).alias("#bucket"))
+    for part in keyed.partition_by("#bucket"):
+        buckets.setdefault(part["#bucket"][0], []).append(_store(scratch, part.drop("#bucket")))
 
 
 def _pieces(searches: pl.DataFrame) -> Iterator[pl.DataFrame]:

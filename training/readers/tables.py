@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from os import PathLike
 from typing import NamedTuple, TextIO
 
 import polars as pl
@@ -38,11 +37,6 @@ class Header(NamedTuple):
 
 class MissingColumnsError(InputError):
     """A table lacks a required column. The message lists those that it has."""
-
-
-def read_table(path: str | PathLike[str], required: Sequence[str] = ()) -> pl.LazyFrame:
-    """A whole table, in memory. See `read_chunks`."""
-    return pl.concat(read_chunks(str(path), required), rechunk=False).lazy()
 
 
 def read_chunks(path: str, required: Sequence[str] = ()) -> Iterator[pl.DataFrame]:
