@@ -121,6 +121,11 @@ class MappedDecoder:
         if isinstance(response, Malformed):
             response.id = key
             return [response]
+        # The re-match worker writes score events to the topic, whatever the matcher's format.
+        if is_id(_step(response, "rematch_of")) and isinstance(
+            event := convert_event(response), Event
+        ):
+            return [event]
         if is_id(own := _step(response, "id")):
             key = own
         try:

@@ -122,6 +122,16 @@ covariates.camera = "$.request.camera"
     assert (pairs(first), pairs(second)) == (TWO[:1], FAILED)
 
 
+@pytest.mark.parametrize("name", PRESETS)
+def test_a_rematch_result_is_read_under_any_format(name):
+    """Otherwise the re-match loop would never close."""
+    candidates = [{"subject": "a/b/c", "score": 0.5, "perturbations": [0.6]}]
+    result = {"id": "s/rematch", "candidates": candidates, "rematch_of": "s"}
+    assert convert("-", "--format", name, "--field", "score=x", stdin=json.dumps(result)) == [
+        result
+    ]
+
+
 def test_parallel_lists(save):
     """With no `candidates`, subject and score each lead to a list."""
     mapping = save("m.json", '{"candidates": "", "subject": "ids.0", "score": "distances.0"}')
