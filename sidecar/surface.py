@@ -31,9 +31,9 @@ class Surface:
     """Higher is better, so distances are negated. NaN where the list has run out."""
     subjects: Ints
     """Keys from `keys_of`; 0 where the list has run out."""
-    views: Ints
-    """How many scores the subject had on the list."""
-    places: Ints
+    seconds: Floats
+    """The subject's second-best score, from another view or template; NaN if it has none."""
+    places: NDArray[np.int32]
     """Where the subject's best score stands in `event.candidates`."""
     count: Ints
     """Distinct subjects on the whole list."""
@@ -65,20 +65,16 @@ def build_surface(events: Sequence[Event], settings: Settings) -> Surface:
     keys = keys_of([candidate.subject for candidate in flat])
 
     shape = len(events), settings.depth
-    top = np.full(shape, np.nan)
-    subjects, views, places = np.zeros((3, *shape), np.int64)
-    count = np.zeros(len(events), np.int64)
+    table = np.full(shape, np.nan), np.zeros(shape, np.int64), np.full(shape, np.nan)
+    places, count = np.zeros(shape, np.int32), np.zeros(len(events), np.int64)
     for rows, block_scores, block_keys in _blocks(scores, keys, lengths):
-        ranked = _rank(block_scores, block_keys)
-        count[rows] = (ranked[2] > 0).sum(axis=1)
+        *ranked, count[rows] = _rank(block_scores, block_keys)
         width = min(block_scores.shape[1], settings.depth)
-        for target, source in zip((top, subjects, views, places), ranked, strict=True):
+        for target, source in zip((*table, places), ranked, strict=True):
             target[rows, :width] = source[:, :width]
 
     return Surface(
-        scores=top,
-        subjects=subjects,
-        views=views,
+        *table,
         places=places,
         count=count,
         failed=(count == 0) & (lengths > 0),
@@ -141,38 +137,36 @@ def _blocks(scores: Floats, keys: Ints, lengths: Ints) -> list[tuple[Any, Floats
     return blocks
 
 
-def _rank(scores: Floats, keys: Ints) -> tuple[Floats, Ints, Ints, Ints]:
-    """Sort each row and keep each subject's best: scores, keys, views and places."""
+def _rank(scores: Floats, keys: Ints) -> tuple[Floats, Ints, Floats, Ints, Ints]:
+    """Sort each row and keep each subject's best: scores, keys, seconds, places and count."""
     places = np.empty(scores.shape, np.int64)
     places[:] = np.arange(scores.shape[1])
-    absent = np.isnan(scores)
-    views = (~absent).astype(np.int64)
+    seconds, absent = np.full(scores.shape, np.nan), np.isnan(scores)
     # Padding gets a key of its own, so that it never looks like a repeated subject.
     keys = np.where(absent, places, keys)
 
     by_key = np.sort(keys, axis=1)
-    rows = np.flatnonzero((by_key[:, 1:] == by_key[:, :-1]).any(axis=1))
-    if len(rows):
-        order = rows[:, None], np.lexsort((-scores[rows], keys[rows]))
-        first = np.ones(order[1].shape, bool)
-        first[:, 1:] = by_key[rows, 1:] != by_key[rows, :-1]
-        runs = np.zeros(first.shape, np.int64)
-        runs[first] = np.diff(np.flatnonzero(first), append=first.size)
-        views[order] *= runs
-        absent = views == 0
-        scores[absent] = np.nan
+    repeats = by_key[:, 1:] == by_key[:, :-1]
+    if repeats.any():
+        rows = np.flatnonzero(repeats.any(axis=1))
+        order = np.lexsort((-scores[rows], keys[rows]))
+        row, column = np.nonzero(repeats[rows])
+        better, worse = (rows[row], order[row, column]), (rows[row], order[row, column + 1])
+        seconds[better] = scores[worse]
+        scores[worse], seconds[worse], absent[worse] = np.nan, np.nan, True
 
+    keys[absent] = 0
     # Most matchers sort their lists, and those rows need no work.
-    rows = np.flatnonzero(~((scores[:, :-1] > scores[:, 1:]) | absent[:, 1:]).all(axis=1))
-    if len(rows):
-        order = rows[:, None], np.lexsort((keys[rows], -scores[rows]))
-        for column in (scores, keys, views, places):
-            column[rows] = column[order]
-    keys[views == 0] = 0
-    return scores, keys, views, places
+    in_order = (scores[:, :-1] > scores[:, 1:]) | absent[:, 1:]
+    if not in_order.all():
+        rows = np.flatnonzero(~in_order.all(axis=1))
+        order = np.lexsort((keys[rows], -scores[rows]))
+        for values in (scores, keys, seconds, places):
+            values[rows] = values[rows[:, None], order]
+    return scores, keys, seconds, places, scores.shape[1] - absent.sum(axis=1)
 
 
-def _perturbations(events: Sequence[Event], best: Ints, count: Ints, settings: Settings) -> Floats:
+def _perturbations(events: Sequence[Event], best: Any, count: Ints, settings: Settings) -> Floats:
     """The best subject's scores over its perturbations: each view's sorted, best view first."""
     table = np.full((len(events), settings.views, settings.tries), np.nan)
     if not table.size:

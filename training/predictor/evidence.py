@@ -12,7 +12,7 @@ from training.predictor.graph import Tensor
 
 # Prior precisions of the weights, on standardised terms. Data soon outweighs a firm one, so
 # a few hundred searches get a simple model and thousands get a richer one.
-LOOSE, FIRM, OFF = 1.0, 5.0, 1e6
+LOOSE, FIRM = 1.0, 5.0
 
 
 class Evidence(NamedTuple):
@@ -42,9 +42,10 @@ class Terms:
 def gather(inputs: Inputs, recall: memory.Recall) -> Terms:
     """Define the terms."""
     graph, scale, depth = inputs.graph, inputs.scale, inputs.settings.depth
-    present = graph.input("views").op("Greater", 0).double()
+    present = graph.input("scores").op("IsNaN").op("Not").double()
     scores = ((inputs.scores - scale.centre) * (1 / scale.spread)).op("Clip", -50.0, 50.0)
 
+    seconds = graph.input("seconds")
     ranks = np.arange(depth)
     lower = (ranks >= scale.width // 2) & (ranks < scale.width)
     below_second = (ranks >= min(2, scale.width - 1)) & (ranks < scale.width)
@@ -60,16 +61,18 @@ def gather(inputs: Inputs, recall: memory.Recall) -> Terms:
     sums = traits.op("ReduceSum", [1], keepdims=0)
     means = sums * per_candidate
     unknown = (length - sums.columns(memory.KNOWN, memory.KNOWN + 1)) * per_candidate
-    centre = recall.position.op("ReduceSum", [1])
+    say = 3 / np.sqrt(ranks + 3.0)
+    centre = graph.node("MatMul", say[None].astype(np.float32), recall.position)
     pull = (recall.position @ centre.op("Reshape", [0, -1, 1])).op("Flatten").double()
-    own = traits.op("Gather", memory.SQUARED_LENGTH, axis=2)
-    norm = (pull @ np.ones((depth, 1))).op("Abs").op("Sqrt")
+    own = traits.op("Gather", memory.SQUARED_LENGTH, axis=2) * say
+    norm = (pull @ say[:, None]).op("Abs").op("Sqrt")
     likeness = (pull - own) * (norm + 0.5).op("Reciprocal")
 
     candidates = [
         (scores, LOOSE),
         (height, LOOSE),
-        (graph.input("views").op("Greater", 1).double(), LOOSE),
+        (seconds.op("IsNaN").double(), LOOSE),
+        (((seconds - scale.fill[-1]) * (1 / scale.spread)).filled(0.0), FIRM),
         (likeness, LOOSE),
         (above_last.op("Sqrt"), FIRM),
         (height * (roughness + scale.roughness).op("Reciprocal"), FIRM),
@@ -77,7 +80,7 @@ def gather(inputs: Inputs, recall: memory.Recall) -> Terms:
         (traits.op("Gather", memory.KNOWN, axis=2) * unknown, LOOSE),
         (height * unknown, FIRM),
     ]
-    trait_priors = [LOOSE, LOOSE, LOOSE, FIRM, LOOSE, FIRM]
+    trait_priors = [LOOSE, LOOSE, LOOSE, LOOSE, FIRM, LOOSE, FIRM]
     lists = [
         (tail, [LOOSE]),
         (length, [LOOSE]),

@@ -25,7 +25,7 @@ _CHUNK = 1024
 _INPUTS = {
     "scores": (DOUBLE, 2),
     "subjects": (INT64, 2),
-    "views": (INT64, 2),
+    "seconds": (DOUBLE, 2),
     "perturbations": (DOUBLE, 3),
     "covariates": (DOUBLE, 2),
 }

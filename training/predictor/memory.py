@@ -15,14 +15,17 @@ from sklearn.utils.extmath import randomized_svd
 from sidecar.card import Settings
 from sidecar.surface import Bools, Floats, Ints, Surface, answered
 from training.predictor.graph import Graph, Tensor
+from training.predictor.scale import Scale
 
 Singles = NDArray[np.float32]
 
-DIMENSIONS = 12
 # The columns of `Memory.traits`.
-KNOWN, FREQUENCY, HEIGHT, COMPANY, CROWDING, SQUARED_LENGTH = range(6)
+TRAITS = 7
+KNOWN, FREQUENCY, PROMINENCE, HEIGHT, COMPANY, CROWDING, SQUARED_LENGTH = range(TRAITS)
 
 _PRIOR_APPEARANCES = 3.0
+# A very large gallery gets fewer dimensions, to bound the size of its model.
+_DIMENSIONS, _MAX_COORDINATES = 24, 8_000_000
 _MAX_AXIS_LISTS, _MAX_AXIS_SUBJECTS = 100_000, 20_000
 
 
@@ -39,8 +42,8 @@ class Memory:
 
     keys: Ints
     traits: Singles
-    """How often it is a runner-up, how high it scores then, how common its company on those
-    lists is, and how close its own gallery neighbours are. Zero is the average."""
+    """How often it is a runner-up, how high it ranks and scores then, how common its company on
+    those lists is, and how close its own gallery neighbours are. Zero is the average."""
     positions: Singles
     """Subjects who turn up on the same lists, because they look alike, lie close together."""
 
@@ -60,23 +63,36 @@ class Memory:
 class Appearances:
     """Who was a runner-up on which list: sparse tables, one row a search, one column a subject."""
 
-    def __init__(self, surface: Surface, self_searches: Bools, settings: Settings) -> None:
+    def __init__(
+        self, surface: Surface, self_searches: Bools, settings: Settings, scale: Scale
+    ) -> None:
         runner_up = ~np.isnan(surface.scores)
         # A best candidate who is turned away is no more a match than those below.
         runner_up[:, 0] &= ~answered(surface, settings)
         owners = surface.subjects[self_searches, 0]
         self._keys, columns = _factorise(np.concatenate([surface.subjects[runner_up], owners]))
         columns, self._owners = np.split(columns, [len(columns) - len(owners)])
+        # The tables share this array, so nothing may sort it in place.
+        columns.flags.writeable = False
         self._lengths = runner_up.sum(axis=1)
         starts = np.concatenate([[0], np.cumsum(self._lengths)]).astype(np.int32)
 
-        scores = surface.scores[runner_up]
-        if len(scores):
-            scores -= scores.mean()
-            scores /= scores.std() or 1.0
-        shape = len(runner_up), len(self._keys)
-        self._seen = csr_array((np.ones(len(scores), np.float32), columns, starts), shape)
-        self._heights = csr_array((scores.astype(np.float32), columns, starts), shape)
+        def table(entries: Any) -> Any:
+            shape = len(runner_up), len(self._keys)
+            return csr_array((np.asarray(entries, np.float32), columns, starts), shape)
+
+        heights = (surface.scores[runner_up] - scale.centre) / scale.spread
+        heights = heights.clip(-50, 50).astype(np.float32)
+        if len(heights):
+            heights = (heights - heights.mean()) / (heights.std() or 1.0)
+        listed = self._lengths > 0
+        last = np.repeat(heights[starts[1:][listed] - 1], self._lengths[listed])
+        by_rank = 5 / np.arange(1, runner_up.shape[1] + 1, dtype=np.float32)
+        self._seen = table(np.ones_like(heights))
+        self._heights = table(heights)
+        self._prominence = table(np.broadcast_to(by_rank, runner_up.shape)[runner_up])
+        # The higher a subject stands above the end of a list, the more it belongs there.
+        self._bonds = table(1 + np.minimum(heights - last, 3))
         self._self_searches = self_searches
 
     def memory(self, searches: Bools) -> Memory:
@@ -86,20 +102,23 @@ class Appearances:
         crowding, searched = self._crowding()
         known = (counts > 0) | searched
         if not counts.any():
-            return Memory(self._keys[:0], *(np.zeros((0, n), np.float32) for n in (6, DIMENSIONS)))
+            return Memory(self._keys[:0], *(np.zeros((0, n), np.float32) for n in (TRAITS, 1)))
 
         def shrunken_mean(totals: Any) -> Any:
             centred = totals - counts * totals.sum() / counts.sum()
             return centred / (counts + _PRIOR_APPEARANCES)
 
-        frequency = np.log1p(counts)
-        frequency -= np.average(frequency, weights=counts)
+        def centred_log(totals: Any) -> Any:
+            return np.log1p(totals) - np.average(np.log1p(totals), weights=counts)
+
+        frequency = centred_log(counts)
         company = (self._seen @ frequency) / np.maximum(self._lengths, 1)
         positions = self._positions(searches, counts)
         traits = np.column_stack(
             [
                 known,
                 frequency,
+                centred_log(chosen @ self._prominence),
                 shrunken_mean(chosen @ self._heights),
                 shrunken_mean((chosen * company).astype(np.float32) @ self._seen),
                 crowding,
@@ -118,17 +137,18 @@ class Appearances:
 
     def _positions(self, searches: Bools, counts: Singles) -> Singles:
         """A truncated SVD of who appears with whom, with rare subjects drawn to the origin."""
-        damping = (counts + _PRIOR_APPEARANCES) ** -0.25
+        dimensions = min(_DIMENSIONS, max(_MAX_COORDINATES // len(counts), 4))
+        chosen = searches.astype(np.float32)
+        damping = (chosen @ self._bonds + _PRIOR_APPEARANCES) ** -0.5
         # The axes come from a bounded part of the table, and every subject is then placed on them.
         lists = np.flatnonzero(searches)
         lists = lists[:: -(-len(lists) // _MAX_AXIS_LISTS)]
         common = np.argsort(-counts, kind="stable")[:_MAX_AXIS_SUBJECTS]
-        part = (self._seen[lists][:, common] * damping[common]).tocsr()
-        _, values, axes = randomized_svd(part, DIMENSIONS, n_iter=3, random_state=0)
-        loadings = np.zeros((len(counts), DIMENSIONS), np.float32)
-        loadings[common, : len(values)] = axes.T * damping[common, None]
-        loadings[:, : len(values)] /= np.maximum(values, 1e-3) ** 0.5
-        positions = self._seen.T @ ((self._seen @ loadings) * searches[:, None])
+        part = (self._bonds[lists][:, common] * damping[common]).tocsr()
+        _, values, axes = randomized_svd(part, dimensions, n_iter=3, random_state=0)
+        loadings = np.zeros((len(counts), len(values)), np.float32)
+        loadings[common] = axes.T * damping[common, None] / (values + 1e-3)
+        positions = self._bonds.T @ ((self._bonds @ loadings) * chosen[:, None])
         certainty = np.sqrt(counts / (counts + _PRIOR_APPEARANCES))
         scale = certainty / np.maximum(np.linalg.norm(positions, axis=1), 1e-9)
         return np.asarray(positions * scale[:, None], np.float32)

@@ -11,6 +11,7 @@ from sidecar.surface import Bools, Floats, Ints
 from training.predictor.evidence import Evidence, Terms
 from training.predictor.features import Inputs
 from training.predictor.graph import Tensor
+from training.predictor.memory import TRAITS
 from training.searches import Searches
 
 _IMPOSSIBLE = -1e4
@@ -61,7 +62,7 @@ class Softmax:
     lists: Floats
 
     def beliefs(self, inputs: Inputs, evidence: Evidence) -> Beliefs:
-        graph, settings, traits = inputs.graph, inputs.settings, 6
+        graph, settings, traits = inputs.graph, inputs.settings, TRAITS
         listed = graph.node("MatMul", self.candidates[None, :-traits], evidence.candidates)
         listed = listed.op("Flatten") + evidence.traits @ self.candidates[-traits:]
         listed = graph.input("scores").op("IsNaN").op("Where", _IMPOSSIBLE, listed)
@@ -114,7 +115,7 @@ class Fitter:
             jac=True,
             hess=lambda weights: objective(weights)[2],
             method="trust-exact",
-            options={"gtol": 1e-4 * rows.sum() ** 0.5 * 10, "initial_trust_radius": 5.0},
+            options={"gtol": 1e-3 * rows.sum() ** 0.5, "initial_trust_radius": 5.0},
         ).x
         candidates, lists = self._split(self._start)
         candidates = candidates / self._scale
@@ -132,7 +133,8 @@ class Fitter:
         hessian, (on_candidates, on_lists) = np.diag(self._priors), self._split(weights)
         terms, list_terms = len(on_candidates), len(on_lists)
         for chunk in np.array_split(rows, -(-len(rows) // _CHUNK)):
-            singles, lists, present, classes, mass = (column[chunk] for column in self._table)
+            part = Examples._make(column[chunk] for column in self._table)
+            singles, lists, present, classes, mass = part
             candidates, depth = singles.astype(np.float64), present.shape[1]
             others = lists @ on_lists + [0, 0 if self._open_set else _IMPOSSIBLE]
             logits = np.hstack([np.where(present, candidates @ on_candidates, _IMPOSSIBLE), others])

@@ -52,7 +52,7 @@ def memory_stages(
         return inputs, gather(inputs, memory.recall(inputs.graph))
 
     report("Building the gallery memory")
-    appearances = Appearances(searches.surface, plan.folds < 0, settings)
+    appearances = Appearances(searches.surface, plan.folds < 0, settings, scale)
     memories = [appearances.memory(plan.folds != fold) for fold in range(plan.count + 1)]
     del appearances
 
