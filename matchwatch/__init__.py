@@ -10,16 +10,32 @@ from sidecar.extras import load
 
 # Public name: (module, the extra that it needs).
 _NAMES: dict[str, tuple[str, str | None]] = {
+    "Analysis": ("training.analysis.result", "analysis"),
     "Candidate": ("sidecar.events", None),
+    "Connection": ("sidecar.stream.settings", None),
+    "Emitter": ("sidecar.emitter", None),
+    "Evaluation": ("training.evaluation.results", "train"),
     "Event": ("sidecar.events", None),
+    "Eyes": ("sidecar.events", None),
+    "Face": ("training.matchers.faces", "train"),
     "InputError": ("sidecar.errors", None),
     "Judge": ("sidecar.judge", None),
+    "Matcher": ("sidecar.rematch.matcher", None),
     "MatchwatchError": ("sidecar.errors", None),
+    "Model": ("sidecar.model", None),
     "Settings": ("sidecar.card", None),
     "StreamError": ("sidecar.errors", None),
+    "Subspace": ("training.matchers.subspace", "train"),
+    "Topics": ("sidecar.stream.settings", None),
     "Verdict": ("sidecar.verdicts", None),
+    "analyze": ("training.analysis.analyze", "analysis"),
+    "evaluate": ("training.evaluation.evaluate", "train"),
+    "load_faces": ("training.matchers.faces", "train"),
+    "normalise": ("training.matchers.faces", "train"),
     "read_events": ("sidecar.files", None),
+    "retrain": ("training.retraining.retrain", "train"),
     "train": ("training.predictor.train", "train"),
+    "train_rematch": ("training.rematch.train", "train"),
 }
 
 __all__ = list(_NAMES)

@@ -120,8 +120,8 @@ def _judged(
 
 def _slim(searches: Searches) -> Searches:
     """Drop the wide columns that only the model reads."""
-    none = np.empty((len(searches), 0), np.int64)
-    return replace(searches, surface=replace(searches.surface, views=none, places=none))
+    none: Any = np.empty((len(searches), 0))
+    return replace(searches, surface=replace(searches.surface, seconds=none, places=none))
 
 
 def _weights(labelled: Bools, unlabelled: Bools) -> Floats:

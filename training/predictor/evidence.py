@@ -12,7 +12,7 @@ from training.predictor.graph import Tensor
 
 # Prior precisions of the weights, on standardised terms. Data soon outweighs a firm one, so
 # a few hundred searches get a simple model and thousands get a richer one.
-LOOSE, FIRM = 1.0, 5.0
+LOOSE, FIRM = 1.0, 4.0
 
 
 class Evidence(NamedTuple):
@@ -74,20 +74,19 @@ def gather(inputs: Inputs, recall: memory.Recall) -> Terms:
         (seconds.op("IsNaN").double(), LOOSE),
         (((seconds - scale.fill[-1]) * (1 / scale.spread)).filled(0.0), FIRM),
         (likeness, LOOSE),
-        (above_last.op("Sqrt"), FIRM),
-        (height * (roughness + scale.roughness).op("Reciprocal"), FIRM),
+        (above_last.op("Sqrt"), LOOSE),
         # The more of a list is unknown, the more an unknown subject is just newly enrolled.
         (traits.op("Gather", memory.KNOWN, axis=2) * unknown, LOOSE),
         (height * unknown, FIRM),
     ]
-    trait_priors = [LOOSE, LOOSE, LOOSE, LOOSE, FIRM, LOOSE, FIRM]
+    trait_priors = [FIRM] * memory.TRAITS
     lists = [
         (tail, [LOOSE]),
         (length, [LOOSE]),
         (roughness, [FIRM]),
         (unknown, [LOOSE]),
         (norm * per_candidate, [FIRM]),
-        (means, [FIRM] * len(trait_priors)),
+        (means, trait_priors),
     ]
     if names := inputs.settings.covariates:
         lists.append((covariate_columns(inputs), [FIRM] * 2 * len(names)))

@@ -19,8 +19,6 @@ class Scale:
     """How many candidates the matcher's longer lists hold."""
     fill: Floats
     """For each rank, the score to assume where a list ends before it."""
-    roughness: float
-    """The usual distance between a list's lower scores, in spreads."""
     covariate_means: Floats
 
     @classmethod
@@ -37,7 +35,6 @@ class Scale:
         usually_there = missing.mean(axis=0) < _RARE
         fill[usually_there] = np.nanmedian(scores[:, usually_there], axis=0)
         width = max(int((missing.mean(axis=0) < 1 - _RARE).sum()), 1)
-        lower = np.where(missing, fill, scores)[:, min(2, width - 1) : width]
         covariates = surface.covariates
         seen = np.maximum((~np.isnan(covariates)).sum(axis=0), 1)
         return cls(
@@ -45,6 +42,5 @@ class Scale:
             spread=spread,
             width=width,
             fill=fill,
-            roughness=float(lower.std(axis=1).mean() / spread + 0.01),
             covariate_means=np.nansum(covariates, axis=0) / seen,
         )

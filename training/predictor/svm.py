@@ -18,7 +18,7 @@ from sidecar.surface import Bools, Floats
 from training.predictor.graph import OPSET
 
 # An RBF kernel is taken on this many training points, so that its cost has a bound.
-_LANDMARKS = 64
+_LANDMARKS = 48
 
 
 class CalibratedSvm(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -29,7 +29,7 @@ class CalibratedSvm(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, inputs: Floats, failed: Bools, weights: Floats) -> Self:
         weights = weights / weights.mean()
-        self.scaler_ = StandardScaler().fit(inputs, sample_weight=weights)
+        self.scaler_ = StandardScaler().fit(inputs)
         self.kernel_map_ = None
         if self.kernel == "rbf":
             self.kernel_map_ = Nystroem(

@@ -53,9 +53,10 @@ class Trained:
 def train(
     events: Iterable[Event], settings: Settings | None = None, report: Report = lambda _: None
 ) -> Trained:
-    """Fit a model on one matcher's events. The same events give the same model."""
+    """Fit a model on one matcher's first passes. The same events give the same model."""
     settings = features.widen(settings or Settings())
-    return fit(collect(events, settings), settings, report)
+    first_passes = (event for event in events if event.rematch_of is None)
+    return fit(collect(first_passes, settings), settings, report)
 
 
 def fit(searches: Searches, settings: Settings, report: Report = lambda _: None) -> Trained:
