@@ -102,7 +102,7 @@ class Source:
 
     def _located(self, record: Malformed, path: str, line: int) -> Malformed:
         record.detail = f"{shown(path)}, line {line}: {record.detail}"
-        if line == 1 and not self.format and not self.fields:
+        if line == 1 and record.id is None and not (self.format or self.fields):
             record.detail += "; if the file is in another format, name it with --format"
         return record
 

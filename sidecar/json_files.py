@@ -1,4 +1,4 @@
-"""The records of a JSON file or pipe: one a line, or indented over many."""
+"""The records of a JSON file or pipe: one a line, or wrapped over many."""
 
 import io
 import json
@@ -17,7 +17,8 @@ Records = tuple[Sequence[int], list[bytes]]
 """Records, and the line on which each begins. Blank lines are among them."""
 
 _BATCH_BYTES = 1 << 19
-_INDENTED = re.compile(rb"\s*[\[{]+\r?\n[ \t]")
+# A first line that stops where JSON cannot, and a second that is no new record.
+_WRAPPED = re.compile(rb'\s*[\[{][^\n]*(?<=[\[{,:])\r?\n[ \t"]')
 _BLANK = re.compile(r"\s*")
 _BETWEEN_ITEMS = re.compile(r"[\s,]*")
 
@@ -30,7 +31,7 @@ def read_records(path: str, *, unwrap: bool) -> Iterator[Records]:
             raise InputError(f"{shown(path)}: {NOT_UTF8}")
         blocks = chain([first := first.removeprefix(BOM_UTF8)], iter(lambda: _read(file), b""))
         array = unwrap and suffix(path) == ".json" and first.lstrip().startswith(b"[")
-        if array or _INDENTED.match(first):
+        if array or _WRAPPED.match(first):
             yield from _documents(first + file.read(MAX_BYTES), shown(path), unwrap)
         else:
             yield from _lines(blocks)

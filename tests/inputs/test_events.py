@@ -160,8 +160,9 @@ def test_an_oversized_line_costs_only_its_own_verdict(model, save):
         ("a.json", f"[{GOOD}, {GOOD}]"),
         ("a.json", json.dumps([json.loads(GOOD)] * 2, indent=2)),
         ("a.txt", json.dumps(json.loads(GOOD), indent=2) * 2),
+        ("a.txt", GOOD.replace("[", "[\n ") * 2),
     ],
-    ids=["windows", "gzip", "array", "indented array", "indented objects"],
+    ids=["windows", "gzip", "array", "indented array", "indented objects", "wrapped by hand"],
 )
 def test_json_as_people_save_it(save, name, content):
     """Each gives the events of the clean file."""

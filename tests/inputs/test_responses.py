@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import pytest
 from hypothesis import given
@@ -204,3 +205,22 @@ def test_run_judges_responses_on_the_topic(stream, model):
     letters = stream.records(stream.topics.dead_letters)
     causes = sorted(dict(letter.headers)["matchwatch.cause"] for letter in letters)
     assert causes == [b"invalid_event", b"no_id"]
+
+
+def test_the_reference_responses(data, save):
+    """The first candidate of each example, saved just as it is printed there."""
+    examples = re.findall(r"```\w+\n(.*?)```", (data / "formats/matchers.md").read_text(), re.S)
+    firsts = {
+        "rekognition": ("subj-017", 98.7),
+        "azure": ("person-17", 0.88),
+        "compreface": ("subj-017", 0.99871),
+        "deepface": ("subj-017", 0.214),
+        "osia": ("P-017", 4120),
+        "mosip": ("ref-204", 980),
+        "frte": ("T0017", 0.8312),
+        "faiss": (1701, 0.41),
+        "milvus": ("subj-017", 0.83),
+        "qdrant": ("subj-017", 0.83),
+    }
+    for (name, first), example in zip(firsts.items(), examples, strict=True):
+        assert pairs(convert(save("a.json", example), "--format", name)[0])[0] == first

@@ -69,6 +69,8 @@ def _copy_scores(path: str, scratch: IO[bytes]) -> tuple[list[str], list[str]]:
             scratch.write(numbers(table).to_numpy().tobytes())
     if not side:
         raise InputError(f"{shown(path)}: the matrix is empty: it has a header and no rows")
+    if "total" in (side[-1].lower(), top[-1].lower()):
+        raise InputError(f"{shown(path)}: remove the totals, which would be read as scores")
     return side, top
 
 
