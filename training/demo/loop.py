@@ -47,7 +47,7 @@ def run(scenario: Scenario, say: Callable[[str], None]) -> list[Search]:
     live = [event for fold in scenario.folds for event in fold.live]
     with TemporaryDirectory(prefix="matchwatch-demo-") as name:
         scratch = Path(name)
-        alone = _train(scenario, scratch, say).verdicts(live)
+        alone = train_models(scenario, scratch, say).verdicts(live)
         say("Starting Apache Kafka (the first run downloads it)")
         with LocalBroker(scratch / "kafka") as broker:
             say(f"Streaming {len(live):,} other searches through the sidecar and the worker")
@@ -63,7 +63,7 @@ def run(scenario: Scenario, say: Callable[[str], None]) -> list[Search]:
     ]
 
 
-def _train(scenario: Scenario, directory: Path, say: Callable[[str], None]) -> Judge:
+def train_models(scenario: Scenario, directory: Path, say: Callable[[str], None]) -> Judge:
     """Write each fold's two models, and return a judge of the first passes alone."""
     pattern, models = patterns.named("scatter"), []
     with MatcherProcess(scenario.matcher, timeout=120, keep=20) as matcher:
