@@ -1,5 +1,6 @@
 """The confluent-kafka client."""
 
+import logging
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -23,6 +24,9 @@ from sidecar.stream.reach import login_failed, not_allowed
 from sidecar.stream.records import Batch, Output, Record, Refusal, WriteError
 from sidecar.stream.settings import Connection
 
+# Else librdkafka prints to stderr, between the JSON lines. Its errors reach the caller anyway.
+_LOG = logging.getLogger("librdkafka")
+_LOG.addHandler(logging.NullHandler())
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _CONSUMER = {
     "enable.auto.offset.store": False,
@@ -60,12 +64,14 @@ class _Client:
             "topic.metadata.refresh.interval.ms": tuning.COMMON["metadata.max.age.ms"],
             "enable.metrics.push": False,
             "log_level": 0,
+            "logger": _LOG,
             "error_cb": lambda error: heard.add(error.code()),
             **tuning.COMMON,
             "metadata.max.age.ms": None,  # here it is when metadata expires, not when it is renewed
             **settings,
-            **connection.options,
         }
+        for name, value in connection.options.items():
+            config[tuning.dotted(name)] = value
         self._connection = connection
         try:
             self._client = kind({k: v for k, v in config.items() if v is not None})

@@ -1,10 +1,11 @@
 """The kafka-python client."""
 
+import logging
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
-from threading import Thread
+from logging.handlers import BufferingHandler
 from typing import Any
 
 from kafka import (
@@ -22,6 +23,7 @@ from sidecar.stream.clients import EARLIEST, LATEST, Offsets
 from sidecar.stream.reach import login_failed, not_allowed, tls_context
 from sidecar.stream.records import Batch, Output, Record, Refusal, WriteError
 from sidecar.stream.settings import Connection
+from sidecar.stream.vigil import in_background
 
 _TOO_LARGE = (errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 _LOGIN_FAILED = (
@@ -53,10 +55,26 @@ def _open(kind: Any, connection: Connection, settings: dict[str, object]) -> Any
             raise InputError(f"kafka-python has no setting named {name}")
     try:
         with _translated(connection):
-            return kind(**config)
+            return _logged_in(kind, config) if security.sasl_mechanism else kind(**config)
     except (ValueError, TypeError, AttributeError) as error:
         names = ", ".join(connection.options)
         raise InputError(f"kafka-python cannot use the value given for {names}") from error
+
+
+def _logged_in(kind: Any, config: dict[str, object]) -> Any:
+    """The client takes a failed login for a reason to try again, and tells only its log."""
+    heard, logger = BufferingHandler(10_000), logging.getLogger("kafka.net")
+    logger.addHandler(heard)
+    try:
+        for first_try in ({"bootstrap_timeout_ms": 1500}, {}):
+            with suppress(errors.KafkaTimeoutError):
+                return kind(**config | first_try)
+            for cause in chain.from_iterable(entry.args or () for entry in heard.buffer):
+                if isinstance(cause, _LOGIN_FAILED):
+                    raise cause
+    finally:
+        logger.removeHandler(heard)
+    raise errors.KafkaTimeoutError
 
 
 def _typed(name: str, text: str, default: object) -> object:
@@ -86,6 +104,15 @@ def _translated(connection: Connection) -> Iterator[None]:
 
 def _commits(topic: str, offsets: Offsets) -> dict[Any, Any]:
     return {TopicPartition(topic, p): OffsetAndMetadata(o, "", -1) for p, o in offsets.items()}
+
+
+def _decodes(consumer: Any, partition: Any, offset: int) -> bool:
+    consumer.seek(partition, offset)
+    try:
+        consumer.poll(5000, 1)
+    except errors.CorruptRecordError:
+        return False
+    return True
 
 
 class Writer:
@@ -126,11 +153,12 @@ class Writer:
                 refused.append((output, error))
                 if not isinstance(error, _TOO_LARGE):
                     unknown[topic] = error
-        # Batches do not expire while the producer waits for its id, hence the timeout.
-        with suppress(errors.KafkaTimeoutError):
-            producer.flush(producer.config["delivery_timeout_ms"] / 1000 + 5)
-        # flush() neither raises for a failed send nor waits for the parts of a split batch.
-        deadline = time.monotonic() + 5
+        # Batches do not expire while the producer waits for its id, hence a deadline.
+        patience = producer.config["delivery_timeout_ms"] / 1000 + 5
+        deadline = time.monotonic() + patience
+        # Only the futures can be believed: flush() raises for a split batch, not a failed one.
+        with suppress(errors.KafkaError):
+            producer.flush(patience)
         for output, future in sent:
             if not future.succeeded():
                 try:
@@ -150,8 +178,8 @@ class Writer:
     def close(self) -> None:
         try:
             self._producer.close(timeout=0.5)
-        except errors.KafkaTimeoutError:  # it will not close until its batches have expired
-            Thread(target=self._producer.close, daemon=True).start()
+        except errors.KafkaError:  # it will not close until its batches have expired
+            in_background(self._producer.close)
 
 
 class Reader:
@@ -253,8 +281,31 @@ class Reader:
     def _fetch(self, timeout: float) -> None:
         if time.monotonic() > self._due:
             self._pass_markers()
-        polled = self._consumer.poll(timeout * 1000, _FETCH_RECORDS)
-        self._fetched = list(chain.from_iterable(polled.values()))
+        try:
+            polled = self._consumer.poll(timeout * 1000, _FETCH_RECORDS)
+            self._fetched = list(chain.from_iterable(polled.values()))
+        except errors.CorruptRecordError:
+            self._fetched = list(self._pass_undecodable())
+            if not self._fetched:
+                raise
+
+    def _pass_undecodable(self) -> Iterator[Record]:
+        """Stand an empty record in for each that the client cannot decode, and move past it.
+
+        The error names no partition, so a second consumer tries each.
+        """
+        self._pass_markers()
+        with _open(KafkaConsumer, self._connection, tuning.CONSUMER) as scout:
+            for number, offset in self.positions.items():
+                partition = TopicPartition(self._topic, number)
+                end = scout.end_offsets([partition])[partition]
+                scout.assign([partition])
+                while offset < end and not _decodes(scout, partition, offset):
+                    yield Record(
+                        self._topic, number, offset, int(time.time() * 1000), None, b"", ()
+                    )
+                    offset += 1
+                    self._consumer.seek(partition, offset)
 
     def _pass_markers(self) -> None:
         for partition in self._consumer.assignment():

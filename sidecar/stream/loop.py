@@ -67,7 +67,7 @@ def pump(
     loop = _Loop(
         connection, subscription, handle, stop, quarantine, on_progress, on_delivered, on_fault
     )
-    with closing(loop), _rare_collections():
+    with closing(loop), _thrifty_memory():
         loop.run()
 
 
@@ -208,8 +208,10 @@ class _Loop:
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def _thrifty_memory() -> Iterator[None]:
     """Batches die by reference count, so the collector would only walk them for nothing."""
+    # Once glibc has freed a block this large, it keeps each fetch's memory for the next.
+    bytes(16 << 20)
     thresholds = gc.get_threshold()
     gc.freeze()
     gc.set_threshold(20_000, 2, 2)

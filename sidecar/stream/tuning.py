@@ -22,7 +22,7 @@ CONSUMER: dict[str, object] = {
     "isolation.level": "read_committed",
     "check.crcs": True,
     # A killed member's partitions move after one session timeout and one heartbeat.
-    "session.timeout.ms": 10_000,
+    "session.timeout.ms": 8000,
     "heartbeat.interval.ms": 1000,
     "fetch.max.bytes": 2 << 20,
 }
@@ -36,10 +36,11 @@ PRODUCER: dict[str, object] = {
     "delivery.timeout.ms": 30_000,
 }
 TRANSACTIONAL: dict[str, object] = {
-    # A killed member's open transaction holds up readers for this long.
-    "transaction.timeout.ms": 10_000,
-    "request.timeout.ms": 8000,
-    "delivery.timeout.ms": 10_000,
+    # A killed member's open transaction holds up its successor for this long, plus the ten
+    # seconds that a broker may take to notice.
+    "transaction.timeout.ms": 4000,
+    "request.timeout.ms": 3800,
+    "delivery.timeout.ms": 4000,
     # Each transaction finds the last one still closing, and has to ask again.
     "retry.backoff.ms": 10,
 }

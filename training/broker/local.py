@@ -1,18 +1,19 @@
 """One Kafka node in KRaft mode."""
 
+import json
+import re
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple
 from pathlib import Path
 from typing import Self
 
 from kafka import KafkaAdminClient
 
-from sidecar.errors import StreamError
+from sidecar.errors import InputError, StreamError
 from sidecar.stream.settings import Connection, Topics
 from sidecar.stream.tuning import MAX_RECORD_BYTES
 from training.broker import tether
@@ -32,12 +33,18 @@ def free_port() -> int:
 
 
 class LocalBroker:
-    """A broker with matchwatch's topics, as a context manager. Java never outlives this process."""
+    """A broker with matchwatch's topics, as a context manager. Java never outlives this process.
 
-    def __init__(self, directory: Path, port: int | None = None) -> None:
+    `settings` add to the server's properties, or replace them.
+    """
+
+    def __init__(
+        self, directory: Path, port: int | None = None, settings: Mapping[str, object] | None = None
+    ) -> None:
         self.directory = directory.resolve()
         self.port = port or free_port()
         self.connection = Connection(f"{HOST}:{self.port}")
+        self._settings = dict(settings or {})
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -60,10 +67,15 @@ class LocalBroker:
         """Start the node, on the directory's data if it has any, and wait until it listens."""
         if self._listening():
             raise StreamError(f"port {self.port} is in use; choose another with --port")
+        if "," in str(self.directory):
+            raise InputError(f"{self.directory}: Kafka cannot use a path with a comma in it")
         self.directory.mkdir(parents=True, exist_ok=True)
         config, log_path = self.directory / "server.properties", self.directory / "broker.log"
-        config.write_text("".join(f"{k}={v}\n" for k, v in self._properties().items()))
+        # Java reads this file as Latin-1, with the escapes that JSON has.
+        escaped = {k: json.dumps(str(v))[1:-1] for k, v in self._properties().items()}
+        config.write_text("".join(f"{k}={v}\n" for k, v in escaped.items()))
         with log_path.open("ab") as log:
+            logged = log.tell()
             if not (self.directory / "data" / "meta.properties").exists():
                 tool = ["kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", str(config)]
                 subprocess.run([*java_command(), *tool], stdout=log, stderr=log, check=False)
@@ -77,21 +89,32 @@ class LocalBroker:
         deadline = time.monotonic() + _START_SECONDS
         while not self._listening():
             if not self.running or time.monotonic() > deadline:
-                raise StreamError(f"Kafka did not start:\n{log_path.read_text()[-2000:]}")
+                said = log_path.read_bytes()[logged:].decode(errors="replace")
+                causes = re.findall(r"(?:Exception|Error): (.+)", said) or [said[-500:]]
+                raise StreamError(f"Kafka did not start in {self.directory}: {causes[-1]}")
             time.sleep(0.1)
 
-    def stop(self) -> None:
-        """Shut the node down and wait for it."""
+    def stop(self, *, crash: bool = False) -> None:
+        """Shut the node down, or kill it outright, and wait for it."""
         if self._process:
-            self._process.communicate()
+            self._process.communicate(tether.KILL if crash else None)
             self._process = None
 
     def create_topics(self, names: Iterable[str], partitions: int = PARTITIONS) -> None:
         """Create those of the topics that are not there yet."""
-        with closing(KafkaAdminClient(bootstrap_servers=f"{HOST}:{self.port}")) as admin:
+        with self.admin() as admin:
             if missing := set(names) - set(admin.list_topics()):
                 wanted = {name: {"num_partitions": partitions} for name in missing}
-                admin.create_topics(wanted, wait_for_metadata=True)
+                admin.create_topics(wanted)
+                admin.wait_for_topics(list(missing), _START_SECONDS * 1000)
+
+    def admin(self) -> KafkaAdminClient:
+        """An administrator's client, as a context manager."""
+        return KafkaAdminClient(
+            bootstrap_servers=self.connection.bootstrap_servers,
+            bootstrap_timeout_ms=_START_SECONDS * 1000,
+            reconnect_backoff_max_ms=500,
+        )
 
     def _listening(self) -> bool:
         with socket.socket() as probe:
@@ -115,4 +138,5 @@ class LocalBroker:
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
             "log.cleaner.dedupe.buffer.size": 1 << 23,
+            **self._settings,
         }

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import threading
 
+KILL = b"k"
+"""Written to stdin, it ends the program with no chance to clean up."""
 _GRACE_SECONDS = 10
 
 
@@ -12,7 +14,8 @@ def main() -> int:
     child = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL)
 
     def end_child() -> None:
-        os.read(0, 1)
+        if os.read(0, 1) == KILL:
+            child.kill()
         child.terminate()
         try:
             child.wait(_GRACE_SECONDS)

@@ -3,15 +3,23 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from threading import Event
 
 import pytest
 
+from sidecar.stream.clients import open_reader
 from sidecar.stream.loop import publish, pump
 from sidecar.stream.records import Output, reply
 from sidecar.stream.settings import CLIENTS, Subscription
+
+both_modes = pytest.mark.parametrize("exactly_once", [False, True], ids=["at-least", "exactly"])
+
+
+def committed(stream):
+    with closing(open_reader(stream.connection, stream.topics.scores, stream.group)) as reader:
+        return sum(reader.committed(range(3)).values())
 
 
 def eventually(condition, timeout=90):
@@ -46,6 +54,7 @@ class Seen:
     stop: Event = field(default_factory=Event)
     progress: dict = field(default_factory=dict)
     fault: str | None = "starting"
+    ended: bool = False
     reports: int = 0
     delivered: int = 0
     tombstones: int = 0
@@ -53,6 +62,10 @@ class Seen:
 
     def on_progress(self, progress):
         self.progress, self.reports = progress, self.reports + 1
+
+    def on_end(self, _):
+        self.ended = True
+        self.stop.set()
 
     def on_delivered(self, batch):
         self.delivered += len(batch.values)
@@ -77,6 +90,7 @@ def pumping(stream, handle=None, **settings):
             on_fault=lambda fault: setattr(seen, "fault", fault),
             on_dead_letter=seen.dead_letters.append,
         )
+        running.add_done_callback(seen.on_end)
         try:
             yield seen
         finally:

@@ -1,22 +1,20 @@
 """The delivery loop's promises, on both clients."""
 
 import time
-from contextlib import closing
 
-import pytest
 from kafka import KafkaProducer
 
-from sidecar.stream.clients import open_reader
 from sidecar.stream.loop import publish, scan
 from sidecar.stream.records import Output
-from tests.sidecar.stream.conftest import echo, echoed, eventually, pumping, send_numbers
-
-both_modes = pytest.mark.parametrize("exactly_once", [False, True], ids=["at-least", "exactly"])
-
-
-def committed(stream):
-    with closing(open_reader(stream.connection, stream.topics.scores, stream.group)) as reader:
-        return sum(reader.committed(range(3)).values())
+from tests.sidecar.stream.conftest import (
+    both_modes,
+    committed,
+    echo,
+    echoed,
+    eventually,
+    pumping,
+    send_numbers,
+)
 
 
 @both_modes

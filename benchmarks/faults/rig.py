@@ -1,0 +1,155 @@
+"""Real sidecars under load, one group for each client and delivery mode, and their audit."""
+
+import itertools
+import json
+import operator
+import subprocess
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from threading import Event
+from typing import TypeVar
+
+import msgspec
+
+from sidecar.errors import StreamError
+from sidecar.stream.clients import LATEST, open_reader, open_writer
+from sidecar.stream.loop import scan
+from sidecar.stream.records import Output
+from sidecar.stream.settings import CLIENTS, Connection
+from training.broker.local import LocalBroker
+from training.processes import running, wait_until_committed
+from training.simulation import simulate
+
+EVENTS_A_SECOND = 500
+_MALFORMED_ONE_IN = 100
+
+
+T = TypeVar("T")
+
+
+def until(condition: Callable[[], T | None], seconds: float = 180) -> T:
+    """Wait for a true result, through any Kafka error."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(StreamError):
+            if result := condition():
+                return result
+        time.sleep(0.2)
+    raise TimeoutError(f"the sidecars did not get there in {seconds} seconds")
+
+
+@dataclass
+class Group:
+    """A consumer group with its own output topics."""
+
+    name: str
+    client: str
+    exactly_once: bool
+    log: Path
+    members: list["subprocess.Popen[bytes]"] = field(default_factory=list)
+
+    def topic(self, kind: str) -> str:
+        return f"{self.name}.{kind}"
+
+    def took_over(self, since: float, partitions: int) -> float | None:
+        """The seconds from `since` until one member logged that it reads all the partitions."""
+        for line in self.log.read_text().splitlines():
+            if '"reading"' in line and len((entry := json.loads(line))["partitions"]) == partitions:
+                seconds = datetime.fromisoformat(entry["timestamp"]).timestamp() - since
+                if seconds > 0:
+                    return seconds
+        return None
+
+
+class Rig(ExitStack):
+    """One scenario's topics and processes. All the groups read the same input."""
+
+    def __init__(self, name: str, brokers: Sequence[LocalBroker], model: Path) -> None:
+        super().__init__()
+        self.brokers, self.scores, self._model = brokers, f"{name}.scores", model
+        self.connection = Connection(",".join(b.connection.bootstrap_servers for b in brokers))
+        self._observer = Connection(self.connection.bootstrap_servers, "confluent")
+        self.groups = [
+            Group(label, client, exactly_once, model.with_name(f"{label}.log"))
+            for client, exactly_once in itertools.product(CLIENTS, (False, True))
+            for label in [f"{name}.{client}.{'exactly' if exactly_once else 'at-least'}-once"]
+        ]
+        kinds = ("alerts", "verdicts", "dead-letters")
+        brokers[0].create_topics([self.scores, *(g.topic(k) for g in self.groups for k in kinds)])
+
+    def join(self) -> None:
+        """Add one member to each group."""
+        for group in self.groups:
+            arguments = [
+                *("run", "--model", self._model, "--verdicts", "--group", group.name),
+                *("--bootstrap-servers", self.connection.bootstrap_servers),
+                *("--client", group.client, "--scores-topic", self.scores),
+                *(f"--{k}-topic={group.topic(k)}" for k in ("alerts", "verdicts", "dead-letters")),
+                *["--exactly-once"] * group.exactly_once,
+            ]
+            group.members.append(self.enter_context(running(arguments, group.log)))
+
+    def leave(self, *, kill: bool = False) -> float:
+        """End each group's oldest member; return the seconds that the slowest took."""
+        start, leaving = time.monotonic(), [group.members.pop(0) for group in self.groups]
+        for member in leaving:
+            if member.poll() is not None:
+                raise RuntimeError(f"a sidecar stopped by itself: {member.args!r}")
+            member.kill() if kill else member.terminate()
+        statuses = [member.wait(60) for member in leaving]
+        if any(statuses) and not kill:
+            raise RuntimeError("a sidecar did not exit cleanly on SIGTERM")
+        return time.monotonic() - start
+
+    def committed(self, group: Group) -> int:
+        with closing(open_reader(self._observer, self.scores, group.name)) as reader:
+            return sum(until(lambda: [reader.committed(reader.offsets(LATEST))])[0].values())
+
+    def flow(self) -> None:
+        """Wait until every group is committing."""
+        before = [self.committed(group) for group in self.groups]
+        until(lambda: all(map(operator.gt, map(self.committed, self.groups), before)))
+
+    @contextmanager
+    def load(self) -> Iterator[None]:
+        """Publish simulated events, a few of them malformed, each under a key of its own."""
+        stop = Event()
+        with ThreadPoolExecutor() as pool:
+            publishing = pool.submit(self._publish, stop)
+            try:
+                yield
+            finally:
+                stop.set()
+                publishing.result()
+
+    def audit(self) -> Iterator[tuple[Group, int, int, int]]:
+        """Each group's events, those with no verdict or dead letter, and the surplus outputs."""
+        for group in self.groups:
+            wait_until_committed(self.connection, group.name, self.scores, 300)
+        while self.groups[0].members:
+            self.leave()
+        sent = self._keys(self.scores)
+        for group in self.groups:
+            got = self._keys(group.topic("verdicts")) + self._keys(group.topic("dead-letters"))
+            yield group, sent.total(), (sent - got).total(), (got - sent).total()
+
+    def _keys(self, topic: str) -> Counter[bytes | None]:
+        return Counter(record.key for record in scan(self._observer, topic))
+
+    def _publish(self, stop: Event) -> None:
+        values = [msgspec.json.encode(event) for event in simulate(_MALFORMED_ONE_IN - 1)]
+        outputs = (
+            Output(self.scores, b"%d" % number, value)
+            for number, value in enumerate(itertools.cycle([*values, b"{not json"]))
+        )
+        while not stop.is_set():
+            # The audit counts what reached the topic, so a failed write needs no second try.
+            with suppress(StreamError), closing(open_writer(self._observer)) as writer:
+                while not stop.wait(0.1):
+                    writer.write(list(itertools.islice(outputs, EVENTS_A_SECOND // 10)))

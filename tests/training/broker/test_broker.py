@@ -1,0 +1,43 @@
+"""`matchwatch broker`, as a user runs it."""
+
+from contextlib import closing
+from dataclasses import astuple
+
+import psutil
+
+from sidecar.stream.clients import LATEST, open_reader
+from sidecar.stream.loop import publish, scan
+from sidecar.stream.records import Output
+from sidecar.stream.settings import Connection, Topics
+from tests.conftest import matchwatch
+from tests.sidecar.stream.conftest import eventually
+from training.broker.local import HOST, free_port
+from training.processes import running
+
+
+def java_of(command, log):
+    eventually(lambda: "Kafka is ready" in log.read_text() or command.poll() is not None, 240)
+    [java] = [p for p in psutil.Process(command.pid).children(True) if p.name() == "java"]
+    return java
+
+
+def test_java_ends_with_the_command_and_the_directory_keeps_the_data(tmp_path):
+    """After SIGKILL as after SIGTERM. It listens on loopback only, and a busy port is named."""
+    port, topic = free_port(), Topics.labels
+    connection = Connection(f"{HOST}:{port}")
+    arguments = ["broker", "--port", port, "--dir", tmp_path / "données 1"]
+    with running(arguments, tmp_path / "first.log") as command:
+        java = java_of(command, tmp_path / "first.log")
+        assert {line.laddr.ip for line in java.net_connections()} == {HOST}
+        publish(connection, astuple(Topics()), [Output(topic, None, b"kept")])
+        assert f"port {port} is in use" in matchwatch(*arguments, ok=False).stderr
+        command.kill()
+    eventually(lambda: not java.is_running())
+
+    with running(arguments, tmp_path / "second.log") as command:
+        java = java_of(command, tmp_path / "second.log")
+        assert [record.value for record in scan(connection, topic)] == [b"kept"]
+        with closing(open_reader(connection, topic)) as reader:
+            assert len(reader.offsets(LATEST)) == 6
+    assert (command.returncode, java.is_running()) == (0, False)
+    assert (tmp_path / "données 1" / "data" / f"{topic}-0").is_dir()
