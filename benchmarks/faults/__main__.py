@@ -32,6 +32,7 @@ def cluster(directory: Path, size: int) -> Iterator[list[LocalBroker]]:
                 "default.replication.factor": size,
                 "offsets.topic.replication.factor": size,
                 "transaction.state.log.replication.factor": size,
+                "controlled.shutdown.enable": str(size > 1).lower(),
                 "min.insync.replicas": size // 2 + 1,
             },
         )

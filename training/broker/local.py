@@ -131,6 +131,9 @@ class LocalBroker:
             "log.dirs": (self.directory / "data").as_posix(),
             "message.max.bytes": MAX_RECORD_BYTES,
             "auto.create.topics.enable": "false",
+            # It would leave every partition leaderless while transactions still commit, and the
+            # broker then drops their commit markers. There is no other node to hand over to.
+            "controlled.shutdown.enable": "false",
             "group.initial.rebalance.delay.ms": 0,
             "offsets.topic.num.partitions": 1,
             "offsets.topic.replication.factor": 1,
