@@ -73,7 +73,7 @@ class Table:
         return Column(numbers.to_numpy())
 
     def factor(self, name: str, *, exact: bool = False) -> Column:
-        """Levels in R's order. Unless `exact`, spellings that differ only in case are one level."""
+        """Levels in R's order. Unless `exact`, near spellings of a label are one level."""
         series = self[name]
         text = series.cast(pl.String)
         if series.dtype == pl.Boolean:
@@ -88,14 +88,20 @@ class Table:
             order = found.cast(pl.Float64, strict=False)
             order = found.str.to_lowercase() if order.has_nulls() else order
             found = found.to_frame().sort(order, maintain_order=True).to_series()
-        keys = found if exact else found.str.to_lowercase()
+        keys = (
+            found
+            if exact
+            else found.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(". ")
+        )
         levels = found.filter(keys.is_first_distinct())
         if len(levels) < len(found):
             example = found.filter(~keys.is_first_distinct())[0]
             self.notes.append(
-                f"In {name}, spellings that differ only in case, as {example!r} does, are merged."
+                f"In {name}, {example!r} and the like are merged with their other spellings."
             )
-        codes = keys.is_first_distinct().cum_sum() - 1
+        codes = keys.replace_strict(
+            keys.unique(maintain_order=True), pl.arange(len(levels), eager=True)
+        )
         values = text.replace_strict(found, codes, default=None, return_dtype=pl.Float64)
         return Column(values.to_numpy(), levels.to_list())
 

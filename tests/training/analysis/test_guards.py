@@ -165,3 +165,12 @@ def test_a_missing_source_of_variation_is_named():
     formula = "cbind(wins, losses) ~ factor(config) + (1 | subject)"
     assert analyze(table, formula).messages[0].startswith("Overdispersion")
     assert analyze(table, f"{formula} + (1 | subject:config)").messages == []
+
+
+def test_spellings_of_a_level_are_merged(trials):
+    """Case, a full stop and Unicode form make no new level, wherever the spellings sort."""
+    spellings = {0: "café", 1: "cafe\u0301", 2: "CAFÉ.", 3: "cafeteria"}
+    typed = trials.with_columns(site=(ROW % 4).replace_strict(spellings))
+    result = analyze(typed, "score ~ site", refits=0)
+    assert list(result.balance["site"].counts.values()) == [150, 450]
+    assert "merged" in result.messages[0]
