@@ -79,26 +79,27 @@ class _Grouper:
         )
         if (long := searches.filter(pl.col("score").list.len() > MAX_CANDIDATES)).height:
             raise row_error(self._path, long, str(TooLongError()))
-        for name in shared:
-            agreed = pl.col(name).eq_missing(pl.col(f"#last {name}"))
-            if name in ("truth", "matcher") and (split := searches.filter(~agreed)).height:
+        agreed = {name: pl.col(name).eq_missing(pl.col(f"#last {name}")) for name in shared}
+        for name in ("truth", "matcher"):
+            if name in agreed and (split := searches.filter(~agreed[name])).height:
                 cause = f"the rows of the search {split['id'][0]!r} differ in their {name}"
                 raise row_error(self._path, split, cause)
-            if name.startswith(COVARIATE):
-                searches = searches.with_columns(pl.when(agreed).then(name))
-            if name.startswith(COVARIATE) or name == "time":
-                searches = self._with_numbers(searches, name)
-        return searches.drop(f"#last {name}" for name in shared)
+        covariates = [name for name in shared if name.startswith(COVARIATE)]
+        searches = searches.with_columns(pl.when(agreed[name]).then(name) for name in covariates)
+        searches = searches.drop(f"#last {name}" for name in shared)
+        texts = [name for name in shared if name == "time" or name.startswith(COVARIATE)]
+        numbers = [self._as_numbers(searches[LINE], searches[name]) for name in texts]
+        return searches.hstack([column for column in numbers if column is not None])
 
-    def _with_numbers(self, searches: pl.DataFrame, name: str) -> pl.DataFrame:
-        text = searches[name]
+    def _as_numbers(self, lines: pl.Series, text: pl.Series) -> pl.Series | None:
+        """A second reading of a text column, while all of it so far could be numbers."""
         if text.dtype != pl.String:
-            return searches
-        numbers = self._numbers.setdefault(name, Numbers(self._path, name))
+            return None
+        numbers = self._numbers.setdefault(text.name, Numbers(self._path, text.name))
         if numbers and holds_numbers(text) and not text.str.contains(_CODE).any():
-            return searches.with_columns(numbers(searches).alias(f"#number {name}"))
-        self._numbers[name] = None
-        return searches
+            return numbers(pl.DataFrame([lines, text])).alias(f"#number {text.name}")
+        self._numbers[text.name] = None
+        return None
 
     def events(self, searches: pl.DataFrame) -> Iterator[tuple[int, Event]]:
         """Each search's first line and its event."""

@@ -193,7 +193,7 @@ def _parse(block: str, path: str, names: Sequence[str], separator: str, line: in
         block = re.sub(r"(?m)^ ?(?:#.*)?", "", re.sub(r"[ \t]+", " ", block))
     quoted = separator != " " and '"' in block
     if quoted and f'{separator} "' in block:
-        block = re.sub(r'("[^"]*")| +(?=")', r"\1", block)
+        block = re.sub(r'("[^"]*")|(?<! ) +(?=")', r"\1", block)
     try:
         chunk = pl.read_csv(
             block.encode(),
