@@ -23,6 +23,7 @@ _NAMES: dict[str, tuple[str, str | None]] = {
     "Matcher": ("sidecar.rematch.matcher", None),
     "MatchwatchError": ("sidecar.errors", None),
     "Model": ("sidecar.model", None),
+    "Security": ("sidecar.stream.settings", None),
     "Settings": ("sidecar.card", None),
     "StreamError": ("sidecar.errors", None),
     "Subspace": ("training.matchers.subspace", "train"),

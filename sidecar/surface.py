@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -10,14 +12,13 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
 
 from sidecar.card import Settings
-from sidecar.events import Candidate, Event, Id
+from sidecar.events import PADDING, Candidate, Event, Id
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
-
-# FLT_MAX is often printed to a few digits, so all that is near it counts as padding.
-_PADDING = 3.4e38
+# A surface's scores, subjects, seconds, places and count.
+_Ranked = tuple[Floats, Ints, Floats, NDArray[np.int32], Ints]
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,31 +57,22 @@ def keys_of(ids: Sequence[Id]) -> Ints:
 
 def build_surface(events: Sequence[Event], settings: Settings) -> Surface:
     """Turn events into arrays. No row depends on another."""
-    lists = [event.candidates for event in events]
-    flat = list(chain.from_iterable(lists))
-    lengths = np.fromiter(map(len, lists), np.int64, len(lists))
+    lengths = [len(event.candidates) for event in events]
+    flat: list[Candidate] = reduce(iadd, [event.candidates for event in events], [])
     scores = _oriented([candidate.score for candidate in flat], settings)
     if settings.perturbed:
         _lift_to_best_perturbation(scores, flat, settings)
     keys = keys_of([candidate.subject for candidate in flat])
 
-    shape = len(events), settings.depth
-    table = np.full(shape, np.nan), np.zeros(shape, np.int64), np.full(shape, np.nan)
-    places, count = np.zeros(shape, np.int32), np.zeros(len(events), np.int64)
-    for rows, block_scores, block_keys in _blocks(scores, keys, lengths):
-        *ranked, count[rows] = _rank(block_scores, block_keys)
-        width = min(block_scores.shape[1], settings.depth)
-        for target, source in zip((*table, places), ranked, strict=True):
-            target[rows, :width] = source[:, :width]
-
-    return Surface(
-        *table,
-        places=places,
-        count=count,
-        failed=(count == 0) & (lengths > 0),
-        perturbations=_perturbations(events, places[:, 0], count, settings),
-        covariates=_covariates(events, settings.covariates),
-    )
+    if len(set(lengths)) == 1 and lengths[0] >= settings.depth:
+        shape = len(events), lengths[0]
+        ranked = _rank(scores.reshape(shape), keys.reshape(shape), settings.depth)
+        failed = ranked[-1] == 0
+    else:
+        ranked = _rank_ragged(scores, keys, np.array(lengths, np.int64), settings.depth)
+        failed = (ranked[-1] == 0) & np.array(lengths, bool)
+    perturbations = _perturbations(events, *ranked[-2:], settings)
+    return Surface(*ranked, failed, perturbations, _covariates(events, settings.covariates))
 
 
 def answered(surface: Surface, settings: Settings) -> Bools:
@@ -101,12 +93,12 @@ def as_number(value: object) -> float:
         number = float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
         return np.nan
-    return number if abs(number) < _PADDING else np.nan
+    return number if abs(number) < PADDING else np.nan
 
 
 def _oriented(values: Sequence[float | None], settings: Settings) -> Floats:
     scores = np.fromiter(values, np.float64, len(values))
-    scores[np.abs(scores) >= _PADDING] = np.nan
+    scores[np.abs(scores) >= PADDING] = np.nan
     return -scores if settings.distance else scores
 
 
@@ -119,61 +111,68 @@ def _lift_to_best_perturbation(scores: Floats, flat: list[Candidate], settings: 
         scores[where] = np.fmax(scores[where], best)
 
 
-def _blocks(scores: Floats, keys: Ints, lengths: Ints) -> list[tuple[Any, Floats, Ints]]:
-    """Cut the flat arrays into rectangles of like-sized lists, so one long list pads no other."""
-    if not len(scores):
-        return []
-    if (lengths == lengths[0]).all():
-        return [(slice(None), scores.reshape(len(lengths), -1), keys.reshape(len(lengths), -1))]
-    starts = np.cumsum(lengths) - lengths
-    size_class = np.frexp(np.maximum(lengths, 16))[1]
-    blocks = []
-    for size in np.unique(size_class):
-        rows = np.flatnonzero(size_class == size)
-        columns = np.arange(max(lengths[rows].max(), 1))
-        inside = columns < lengths[rows, None]
-        index = (starts[rows, None] + columns) * inside
-        blocks.append((rows, np.where(inside, scores[index], np.nan), keys[index]))
-    return blocks
+def _rank_ragged(scores: Floats, keys: Ints, lengths: Ints, depth: int) -> _Ranked:
+    """Rank lists in rectangles of like lengths, so that one long list pads no other."""
+    shape = len(lengths), depth
+    ranked = (
+        np.empty(shape),
+        np.empty(shape, np.int64),
+        np.empty(shape),
+        np.empty(shape, np.int32),
+        np.empty(len(lengths), np.int64),
+    )
+    size_class = np.frexp(np.maximum(lengths, depth))[1]
+    for size in set(size_class.tolist()):
+        rows = size_class == size
+        entries = np.repeat(rows, lengths)
+        inside = np.arange(max(lengths[rows].max(), depth)) < lengths[rows, None]
+        block_scores, block_keys = np.full(inside.shape, np.nan), np.zeros(inside.shape, np.int64)
+        block_scores[inside], block_keys[inside] = scores[entries], keys[entries]
+        for target, source in zip(ranked, _rank(block_scores, block_keys, depth), strict=True):
+            target[rows] = source
+    return ranked
 
 
-def _rank(scores: Floats, keys: Ints) -> tuple[Floats, Ints, Floats, Ints, Ints]:
-    """Sort each row and keep each subject's best: scores, keys, seconds, places and count."""
-    places = np.empty(scores.shape, np.int64)
-    places[:] = np.arange(scores.shape[1])
-    seconds, absent = np.full(scores.shape, np.nan), np.isnan(scores)
+def _rank(scores: Floats, keys: Ints, depth: int) -> _Ranked:
+    """Keep each subject's best score, sort each row, and cut it to `depth`. Works in place."""
+    places = np.arange(scores.shape[1], dtype=np.int32)[None].repeat(len(scores), axis=0)
+    seconds, absent = scores * np.nan, np.isnan(scores)
     # Padding gets a key of its own, so that it never looks like a repeated subject.
-    keys = np.where(absent, places, keys)
+    np.copyto(keys, places, where=absent)
 
     by_key = np.sort(keys, axis=1)
     repeats = by_key[:, 1:] == by_key[:, :-1]
-    if repeats.any():
+    if np.count_nonzero(repeats):
         rows = np.flatnonzero(repeats.any(axis=1))
         order = np.lexsort((-scores[rows], keys[rows]))
         row, column = np.nonzero(repeats[rows])
         better, worse = (rows[row], order[row, column]), (rows[row], order[row, column + 1])
         seconds[better] = scores[worse]
         scores[worse], seconds[worse], absent[worse] = np.nan, np.nan, True
-
     keys[absent] = 0
+
     # Most matchers sort their lists, and those rows need no work.
     in_order = (scores[:, :-1] > scores[:, 1:]) | absent[:, 1:]
-    if not in_order.all():
+    columns: list[Any] = [scores, keys, seconds, places]
+    if np.count_nonzero(in_order) < in_order.size:
         rows = np.flatnonzero(~in_order.all(axis=1))
-        order = np.lexsort((keys[rows], -scores[rows]))
-        for values in (scores, keys, seconds, places):
-            values[rows] = values[rows[:, None], order]
-    return scores, keys, seconds, places, scores.shape[1] - absent.sum(axis=1)
+        order = np.lexsort((keys[rows], -scores[rows]))[:, :depth]
+        for values in columns:
+            values[rows, :depth] = values[rows[:, None], order]
+    if scores.shape[1] > depth:
+        columns = [values[:, :depth].copy() for values in columns]
+    return columns[0], columns[1], columns[2], columns[3], (~absent).sum(axis=1)
 
 
-def _perturbations(events: Sequence[Event], best: Any, count: Ints, settings: Settings) -> Floats:
+def _perturbations(events: Sequence[Event], places: Any, count: Ints, settings: Settings) -> Floats:
     """The best subject's scores over its perturbations: each view's sorted, best view first."""
-    table = np.full((len(events), settings.views, settings.tries), np.nan)
+    table = np.empty((len(events), settings.views, settings.tries))
     if not table.size:
         return table
+    table.fill(np.nan)
     for row in np.flatnonzero(count).tolist():
         candidates = events[row].candidates
-        subject = str(candidates[best[row]].subject)
+        subject = str(candidates[places[row, 0]].subject)
         views = [
             _oriented([c.score, *(c.perturbations or ())], settings)
             for c in candidates

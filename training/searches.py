@@ -36,6 +36,8 @@ class Searches:
     weights: Floats
     """How many searches each labelled one stands for: one over its chance of being labelled."""
     matcher: str | None
+    example: str | None = None
+    """One search's truth beside one of its candidates, for an error message to show."""
 
     def __len__(self) -> int:
         return len(self.labelled)
@@ -138,4 +140,13 @@ def _chunk(events: list[Event], settings: Settings, matcher: str | None) -> Sear
         fingerprints=(ids * _MIXER + surface.subjects[:, 0]) * _MIXER + best,
         weights=np.ones(len(events)),
         matcher=matcher,
+        example=next(
+            (
+                f"search {event.id!r} has the truth {event.truth!r} and candidates such as "
+                f"{event.candidates[0].subject!r}"
+                for event, known in zip(events, enrolled, strict=True)
+                if known and event.candidates
+            ),
+            None,
+        ),
     )

@@ -52,8 +52,8 @@ def _check_truths(searches: Searches, settings: Settings) -> None:
     if searches.enrolled.any() and not genuine.any():
         raise InputError(
             f"none of the {searches.enrolled.sum():,} truths is among the best candidates of its "
-            "search. Either truths and subjects are spelled differently, or the scores run the "
-            f"other way: {_other_direction(settings)}"
+            f"search ({searches.example}). Either truths and subjects are spelled differently, "
+            f"or the scores run the other way: {_other_direction(settings)}"
         )
     score = np.where(genuine, surface.scores, np.inf).min(axis=1, keepdims=True)
     compared = others & genuine.any(axis=1, keepdims=True)

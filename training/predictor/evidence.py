@@ -9,6 +9,7 @@ from sidecar.surface import Floats
 from training.predictor import memory
 from training.predictor.features import Inputs, covariate_columns
 from training.predictor.graph import Tensor
+from training.predictor.scale import MAX_SPREADS
 
 # Prior precisions of the weights, on standardised terms. Data soon outweighs a firm one, so
 # a few hundred searches get a simple model and thousands get a richer one.
@@ -21,13 +22,9 @@ class Evidence(NamedTuple):
     candidates: Tensor
     """(searches, terms, candidates)."""
     traits: Tensor
-    """(searches, candidates, terms)."""
+    """(searches × candidates, terms)."""
     lists: Tensor
     """(searches, terms)."""
-    present: Tensor
-    """(searches, candidates): one where there is a candidate."""
-    unknown: Tensor
-    """(searches, 1): the share of the candidates that the memory does not know."""
 
 
 @dataclass(frozen=True)
@@ -37,63 +34,71 @@ class Terms:
     evidence: Evidence
     candidate_priors: Floats
     list_priors: Floats
+    unknown: Tensor
+    """The share of each list's candidates that the memory does not know."""
 
 
 def gather(inputs: Inputs, recall: memory.Recall) -> Terms:
     """Define the terms."""
     graph, scale, depth = inputs.graph, inputs.scale, inputs.settings.depth
-    present = graph.input("scores").op("IsNaN").op("Not").double()
-    scores = ((inputs.scores - scale.centre) * (1 / scale.spread)).op("Clip", -50.0, 50.0)
-
-    seconds = graph.input("seconds")
     ranks = np.arange(depth)
-    lower = (ranks >= scale.width // 2) & (ranks < scale.width)
-    below_second = (ranks >= min(2, scale.width - 1)) & (ranks < scale.width)
-    tail = scores @ (lower / lower.sum())[:, None]
+
+    def mean_over(values: Tensor, start: int) -> Tensor:
+        chosen = (ranks >= min(start, scale.width - 1)) & (ranks < scale.width)
+        return values @ (chosen / chosen.sum())[:, None]
+
+    def standard(values: Tensor, origin: float) -> Tensor:
+        return ((values - origin) * (1 / scale.spread)).op("Clip", -MAX_SPREADS, MAX_SPREADS)
+
+    scores = standard(inputs.scores, scale.centre)
+    tail = mean_over(scores, scale.width // 2)
     height = scores - tail
-    roughness = height.op("Abs") @ (below_second / below_second.sum())[:, None]
-    length = present @ np.ones((depth, 1))
-    per_candidate = (length + 1e-9).op("Reciprocal")
-    above_last = scores - scores.op("ReduceMin", [1])
+    missing = graph.input("scores").op("IsNaN").double()
+    length = missing.op("Gemm", -np.ones((depth, 1)), [depth + 1e-9])
+
+    traits = recall.traits.double().op("Reshape", [-1, memory.TRAITS])
+    known, squared_length = (
+        (traits @ np.eye(memory.TRAITS)[:, [trait]]).op("Reshape", [-1, depth])
+        for trait in (memory.KNOWN, memory.SQUARED_LENGTH)
+    )
+    totals = np.tile(np.eye(memory.TRAITS), (depth, 1))
+    means = (traits.op("Reshape", [-1, len(totals)]) @ totals) / length
+    unknown = known.op("Gemm", -np.ones((depth, 1)), length - 1e-9) / length
 
     # A candidate who lies among the rest of the list is just who would turn up there by chance.
-    traits = recall.traits.double()
-    sums = traits.op("ReduceSum", [1], keepdims=0)
-    means = sums * per_candidate
-    unknown = (length - sums.columns(memory.KNOWN, memory.KNOWN + 1)) * per_candidate
     say = 3 / np.sqrt(ranks + 3.0)
     centre = graph.node("MatMul", say[None].astype(np.float32), recall.position)
     pull = (recall.position @ centre.op("Reshape", [0, -1, 1])).op("Flatten").double()
-    own = traits.op("Gather", memory.SQUARED_LENGTH, axis=2) * say
-    norm = (pull @ say[:, None]).op("Abs").op("Sqrt")
-    likeness = (pull - own) * (norm + 0.5).op("Reciprocal")
+    cohesion = pull.op("Gemm", say[:, None], [0.25]).op("Sqrt")
 
     candidates = [
         (scores, LOOSE),
         (height, LOOSE),
-        (seconds.op("IsNaN").double(), LOOSE),
-        (((seconds - scale.fill[-1]) * (1 / scale.spread)).filled(0.0), FIRM),
-        (likeness, LOOSE),
-        (above_last.op("Sqrt"), LOOSE),
+        ((scores - scores.columns(depth - 1, depth)).op("Sqrt"), LOOSE),
+        ((pull - squared_length * say) / cohesion, LOOSE),
         # The more of a list is unknown, the more an unknown subject is just newly enrolled.
-        (traits.op("Gather", memory.KNOWN, axis=2) * unknown, LOOSE),
+        (known * unknown, LOOSE),
         (height * unknown, FIRM),
     ]
-    trait_priors = [FIRM] * memory.TRAITS
+    if scale.repeats:
+        seconds = graph.input("seconds")
+        candidates.append((seconds.op("IsNaN").double(), LOOSE))
+        candidates.append((standard(seconds.filled(scale.fill[-1]), scale.fill[-1]), FIRM))
     lists = [
         (tail, [LOOSE]),
         (length, [LOOSE]),
-        (roughness, [FIRM]),
         (unknown, [LOOSE]),
-        (norm * per_candidate, [FIRM]),
-        (means, trait_priors),
+        (mean_over(height.op("Abs"), 2), [FIRM]),
+        (cohesion, [FIRM]),
+        (means, [FIRM] * memory.TRAITS),
     ]
     if names := inputs.settings.covariates:
         lists.append((covariate_columns(inputs), [FIRM] * 2 * len(names)))
 
     stacked = graph.stack([term for term, _ in candidates]).op("Reshape", [0, -1, depth])
     return Terms(
-        Evidence(stacked, traits, graph.stack([term for term, _ in lists]), present, unknown),
-        np.array([*(prior for _, prior in candidates), *trait_priors]),
+        Evidence(stacked, traits, graph.stack([term for term, _ in lists])),
+        np.array([*(prior for _, prior in candidates), *[FIRM] * memory.TRAITS]),
         np.concatenate([priors for _, priors in lists]),
+        unknown,
     )

@@ -27,17 +27,17 @@ _TOLERANCE = 1e-4
 
 
 def assemble(
-    stage: Stage, names: Sequence[str], svm: CalibratedSvm, open_set: bool, check_on: Surface
+    stage: Stage, names: Sequence[str], svm: CalibratedSvm, check_on: Surface
 ) -> onnx.ModelProto:
     """Join features and SVM in one graph, and check that it agrees with scikit-learn.
 
-    A tie for the answer always fails, and so does an answer of nobody where nobody is a stranger.
+    A tie for the answer always fails, and so does an answer of nobody if none was seen to be right.
     """
     graph, rank = stage.inputs.graph, stage.inputs.settings.rank
     table, scores = features.build(stage.inputs, names), graph.input("scores")
     tie = scores.columns(rank - 1, rank).op("Equal", scores.columns(rank, rank + 1))
     nobody = stage.inputs.nobody
-    certain = tie.op("And", nobody.op("Not")) if open_set else tie.op("Or", nobody)
+    certain = tie.op("And", nobody.op("Not")) if stage.inputs.turns_away else tie.op("Or", nobody)
     risk = certain.op("Where", 1.0, graph.include(svm.to_onnx(), table))
     p_failure = risk.op("Reshape", [-1]).op("Cast", to=FLOAT)
 

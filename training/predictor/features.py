@@ -20,6 +20,8 @@ class Inputs:
     graph: Graph
     settings: Settings
     scale: Scale
+    turns_away: bool = False
+    """Training saw strangers rightly turned away. If not, an answer of nobody always fails."""
     odds: Tensor | None = None
 
     @property

@@ -6,6 +6,8 @@ import numpy as np
 
 from sidecar.surface import Floats, Surface
 
+MAX_SPREADS = 50.0
+"""A score further than this from the centre counts as this far."""
 _RARE = 0.01
 
 
@@ -19,6 +21,8 @@ class Scale:
     """How many candidates the matcher's longer lists hold."""
     fill: Floats
     """For each rank, the score to assume where a list ends before it."""
+    repeats: bool
+    """Whether a subject ever has several scores on one list."""
     covariate_means: Floats
 
     @classmethod
@@ -41,6 +45,7 @@ class Scale:
             centre=float(centre),
             spread=spread,
             width=width,
-            fill=fill,
+            fill=np.minimum.accumulate(fill),
+            repeats=not np.isnan(surface.seconds).all(),
             covariate_means=np.nansum(covariates, axis=0) / seen,
         )

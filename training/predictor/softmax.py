@@ -33,13 +33,14 @@ class Examples(NamedTuple):
 
 def examples(searches: Searches, values: list[NDArray[Any]]) -> Examples:
     """Pair the computed values of an `Evidence` with the searches' labels."""
-    candidates, traits, lists, present, _ = values
+    candidates, traits, lists = values
+    traits = traits.reshape(len(lists), -1, TRAITS)
     genuine = (searches.surface.subjects == searches.truths[:, None]) & searches.enrolled[:, None]
     nobody = genuine.shape[1] + ~searches.enrolled
     return Examples(
         np.concatenate([candidates.transpose(0, 2, 1), traits], axis=2, dtype=np.float32),
         lists,
-        present > 0,
+        ~np.isnan(searches.surface.scores),
         np.where(genuine.any(axis=1), genuine.argmax(axis=1), nobody),
         searches.weights,
     )
@@ -62,24 +63,28 @@ class Softmax:
     lists: Floats
 
     def beliefs(self, inputs: Inputs, evidence: Evidence) -> Beliefs:
-        graph, settings, traits = inputs.graph, inputs.settings, TRAITS
-        listed = graph.node("MatMul", self.candidates[None, :-traits], evidence.candidates)
-        listed = listed.op("Flatten") + evidence.traits @ self.candidates[-traits:]
-        listed = graph.input("scores").op("IsNaN").op("Where", _IMPOSSIBLE, listed)
+        graph, depth = inputs.graph, inputs.settings.depth
+        own = graph.node("MatMul", self.candidates[None, :-TRAITS], evidence.candidates)
+        recalled = evidence.traits @ self.candidates[-TRAITS:, None]
+        listed = own.op("Flatten") + recalled.op("Reshape", [-1, depth])
+        missing = graph.input("scores").op("IsNaN").double()
         others = evidence.lists.op("Gemm", self.lists[:-1], self.lists[-1])
-        shares = graph.stack([listed, others]).op("Softmax", axis=1)
+        logits = graph.stack([listed + missing * _IMPOSSIBLE, others])
+        shares = logits.op("Softmax", axis=1)
 
-        # Summed shares of: the answer, all else, a stranger, all else.
-        classes = np.arange(settings.depth + 2)
-        answer, stranger = classes < settings.rank, classes == settings.depth + 1
-        sums = shares @ np.column_stack([answer, ~answer, stranger, ~stranger]).astype(float)
-        odds = (sums + np.exp(-_MAX_LOG_ODDS)).op("Log") @ np.kron(np.eye(2), [[-1.0], [1.0]])
-        nobody = inputs.nobody.double()
-        sides = graph.stack([inputs.nobody.op("Not").double(), nobody])
+        def odds_against(chosen: Bools) -> Tensor:
+            sides = np.column_stack([~chosen, chosen]).astype(float)
+            return shares.op("Gemm", sides, [np.exp(-_MAX_LOG_ODDS)]).op("Log") @ [[1.0], [-1.0]]
 
-        rivals = graph.stack([sums.columns(2, 3) * nobody, shares.columns(0, settings.depth)])
-        likeliest = rivals.op("ArgMax", axis=1, keepdims=0) - 1
-        return Beliefs(graph.stack([odds * sides, nobody]), likeliest)
+        classes, nobody = np.arange(depth + 2), inputs.nobody.double()
+        odds = odds_against(classes < inputs.settings.rank)
+        if inputs.turns_away:
+            odds = graph.stack(
+                [odds - odds * nobody, odds_against(classes > depth) * nobody, nobody]
+            )
+        stranger = shares.columns(depth + 1, depth + 2) * nobody + np.exp(-_MAX_LOG_ODDS)
+        rivals = graph.stack([stranger, shares.columns(0, depth)])
+        return Beliefs(odds, rivals.op("ArgMax", axis=1, keepdims=0) - 1)
 
 
 class Fitter:

@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sidecar.card import Settings
 from training.predictor import folds
 from training.predictor.evidence import Terms, gather
 from training.predictor.features import Inputs
 from training.predictor.graph import INT64, Graph, Program, Tensor
 from training.predictor.memory import Appearances, Memory
-from training.predictor.scale import Scale
 from training.predictor.softmax import Examples, Fitter, examples
 from training.searches import Searches
 
@@ -25,9 +23,8 @@ class Stage(NamedTuple):
     unknown: Tensor
 
 
-def plain_stages(count: int, settings: Settings, scale: Scale) -> Iterator[Stage]:
+def plain_stages(count: int, inputs: Inputs) -> Iterator[Stage]:
     """For the paper's features, which learn nothing: no suggestions, and nobody is unknown."""
-    inputs = Inputs(Graph(), settings, scale)
     zero = inputs.nobody.double().op("Reshape", [-1]) * 0.0
     for _ in range(count + 1):
         yield Stage(inputs, (zero - 1.0).op("Cast", to=INT64), zero)
@@ -37,8 +34,7 @@ def memory_stages(
     searches: Searches,
     plan: folds.Plan,
     samples: list[Searches],
-    settings: Settings,
-    scale: Scale,
+    blank: Inputs,
     report: Callable[[str], None],
 ) -> Iterator[Stage]:
     """Each fold's stage, which has seen none of that fold's people, and last the final one.
@@ -48,11 +44,11 @@ def memory_stages(
     """
 
     def terms_of(memory: Memory) -> tuple[Inputs, Terms]:
-        inputs = Inputs(Graph(), settings, scale)
+        inputs = replace(blank, graph=Graph())
         return inputs, gather(inputs, memory.recall(inputs.graph))
 
     report("Building the gallery memory")
-    appearances = Appearances(searches.surface, plan.folds < 0, settings, scale)
+    appearances = Appearances(searches.surface, plan.folds < 0, blank.settings, blank.scale)
     memories = [appearances.memory(plan.folds != fold) for fold in range(plan.count + 1)]
     del appearances
 
@@ -68,5 +64,5 @@ def memory_stages(
     for fold, memory in enumerate(memories):
         inputs, terms = terms_of(memory)
         beliefs = fitter.fit(fold_of != fold).beliefs(inputs, terms.evidence)
-        unknown = terms.evidence.unknown.op("Reshape", [-1])
+        unknown = terms.unknown.op("Reshape", [-1])
         yield Stage(replace(inputs, odds=beliefs.odds), beliefs.likeliest, unknown)

@@ -76,15 +76,16 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
     slope, offset = svm.sigmoid_.coef_[0, 0], svm.sigmoid_.intercept_
     weights = svm.svm_.coef_.T * slope
     values = node("Sub", operator.inputs[0], svm.scaler_.mean_)
-    values = node("Mul", values, 1 / svm.scaler_.scale_)
     if svm.kernel_map_:
+        values = node("Mul", values, 1 / svm.scaler_.scale_)
         points, gamma = svm.kernel_map_.components_, svm.kernel_map_.gamma
         squares = node("MatMul", node("Mul", values, values), np.full((points.shape[1], 1), gamma))
-        products = node("MatMul", values, 2 * gamma * points.T)
-        products = node("Sub", products, gamma * (points**2).sum(axis=1))
+        products = node("Gemm", values, 2 * gamma * points.T, -gamma * (points**2).sum(axis=1))
         values = node("Exp", node("Sub", products, squares))
         weights = svm.kernel_map_.normalization_.T @ weights
-    logit = node("Add", node("MatMul", values, weights), svm.svm_.intercept_ * slope + offset)
+    else:
+        weights = weights / svm.scaler_.scale_[:, None]
+    logit = node("Gemm", values, weights, svm.svm_.intercept_ * slope + offset)
     node("Sigmoid", logit, output_names=operator.outputs[:1]).add_to(scope, container)
 
 

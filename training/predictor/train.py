@@ -18,7 +18,7 @@ from training.atomic import write_atomically
 from training.predictor import features, folds, selection
 from training.predictor.checks import check_learnable
 from training.predictor.export import assemble, seal
-from training.predictor.graph import Program
+from training.predictor.graph import Graph, Program
 from training.predictor.scale import Scale
 from training.predictor.stages import memory_stages, plain_stages
 from training.predictor.svm import CalibratedSvm
@@ -68,23 +68,23 @@ def fit(searches: Searches, settings: Settings, report: Report = lambda _: None)
 
 def _fit(searches: Searches, settings: Settings, report: Report) -> Trained:
     usable, failed = searches.usable, failures(searches, settings)
-    open_set = bool((usable & ~searches.enrolled).any())
+    nobody = ~answered(searches.surface, settings)
+    turns_away = bool((usable & nobody & ~failed).any())
     # These fail whoever the probe is, so there is nothing to learn from them.
-    certain = tied(searches.surface, settings)
-    if not open_set:
-        certain |= ~answered(searches.surface, settings)
+    certain = tied(searches.surface, settings) | (nobody & (not turns_away))
     check_learnable(searches, failed, certain, settings)
 
     plan = folds.plan(searches, failed, usable & ~certain)
     weighted = replace(searches, weights=plan.sample)
     samples = [take(weighted, (plan.folds == f) & (plan.sample > 0)) for f in range(plan.count)]
     scale = Scale.learn(take(searches.surface, _spread_over(usable)))
+    blank = features.Inputs(Graph(), settings, scale, turns_away)
     options = selection.feature_sets(settings)
     if "odds" in options[0]:
         samples = [folds.with_newcomers(sample, seed) for seed, sample in enumerate(samples)]
-        stages = memory_stages(searches, plan, samples, settings, scale, report)
+        stages = memory_stages(searches, plan, samples, blank, report)
     else:
-        stages = plain_stages(plan.count, settings, scale)
+        stages = plain_stages(plan.count, blank)
 
     fitting, held_out = [], []
     for fold, sample in enumerate(samples):
@@ -121,7 +121,7 @@ def _fit(searches: Searches, settings: Settings, report: Report) -> Trained:
 
     report("Exporting")
     check_on = concatenate([sample.surface for sample in samples])
-    graph = assemble(next(stages), choice.features, svm, open_set, check_on)
+    graph = assemble(next(stages), choice.features, svm, check_on)
     return Trained(graph, card, searches.fingerprints, risk)
 
 

@@ -1,0 +1,56 @@
+"""The model file."""
+
+import re
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from matchwatch import InputError, Judge, Model
+from sidecar.surface import build_surface
+from training.simulation import simulate
+
+
+def test_stock_onnxruntime_gives_the_verdicts_risk(model):
+    """The file is self-contained and valid, with nothing beside it."""
+    onnx.checker.check_model(model, full_check=True)
+    events, judge = list(simulate(50, 1)), Judge.load(model)
+    surface = build_surface(events, judge.models[0].card.settings)
+    session = onnxruntime.InferenceSession(model)
+    feed = {tensor.name: getattr(surface, tensor.name) for tensor in session.get_inputs()}
+    (risk,) = session.run(["p_failure"], feed)
+    assert risk.tolist() == [verdict.p_failure for verdict in judge.score_batch(events)]
+    assert list(model.parent.iterdir()) == [model]
+
+
+def test_it_holds_no_readable_subject_id(tmp_path):
+    """Neither of the gallery nor of the training searches."""
+    from matchwatch import train
+
+    events = list(simulate(400))
+    for event in events:
+        event.id, event.truth = f"private-{event.id}", event.truth and f"private-{event.truth}"
+        for candidate in event.candidates:
+            candidate.subject = f"private-{candidate.subject}"
+    assert b"private" not in train(events).to_bytes()
+
+
+def test_any_damage_is_refused(model):
+    """One flipped bit in a weight still opens in onnxruntime, so a checksum has to catch it."""
+    data = model.read_bytes()
+    for place in np.random.default_rng(0).integers(len(data), size=40):
+        flipped = data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]
+        for damaged in (flipped, data[:place]):
+            with pytest.raises(InputError):
+                Model(damaged)
+
+
+def test_a_foreign_or_newer_file_is_named_as_such(model):
+    graph = onnx.load(model)
+    onnx.helper.set_model_props(graph, {"matchwatch.format": "2"})
+    with pytest.raises(InputError, match=re.escape("format 2, but this release reads format 1")):
+        Model(graph.SerializeToString())
+    onnx.helper.set_model_props(graph, {})
+    with pytest.raises(InputError, match="not one that `matchwatch train` wrote"):
+        Model(graph.SerializeToString())
