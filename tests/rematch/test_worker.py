@@ -116,7 +116,7 @@ def test_every_alert_gets_a_final_verdict_whatever_the_matcher_does(loop, stream
     judge, log = Judge.load(loop.directory), tmp_path / "worker.log"
     risky = [event for event in loop.live if judge.score(event).action == "rematch"][:20]
     faulty = [replace(risky[0], id=fault, probe=fault) for fault in FAULTS]
-    arguments = ["rematch", "--matcher", UNRELIABLE, "--timeout", 3, "--group", stream.group + "w"]
+    arguments = ["rematch", "--matcher", UNRELIABLE, "--timeout", 4, "--group", stream.group + "w"]
     with stream.sidecar(loop.directory), running([*arguments, *stream.options], log) as worker:
         stream.send([*faulty, *risky, risky[1]])
         stream.wait()

@@ -10,7 +10,7 @@ _REPAIRS_FORGONE = 0.01
 _ONE_IN_TWENTY = 1.645
 _MIN_STRANGERS = 30
 # A count's square root has a standard deviation of a half, so that of a difference is 0.71.
-_MARGIN = 0.71 * 1.28
+_MARGIN = 0.71 * 1.96
 
 
 def trigger(risk: Floats, repaired: Bools, share: float) -> float:
