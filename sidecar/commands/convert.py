@@ -28,5 +28,7 @@ def command(source: Source, labels: str | None) -> None:
         event.candidates = without_padding(event.candidates)
         count, failed = count + 1, failed + (event.candidates == failure)
         write(encode(event) + b"\n")
+        if "-" in source.paths:
+            sys.stdout.buffer.flush()
     sys.stdout.buffer.flush()
     click.echo(f"Searches: {count:,}, of which failed: {failed:,}.", err=True)

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sidecar.emitter import Counts, Emitter
-from sidecar.stream.settings import Connection
+from matchwatch import Connection, Emitter
+from sidecar.emitter import Counts
 from tests.inputs.conftest import FAILED, pairs
 
 PAIRS = [("ann", 0.75), ("bo", 0.5)]
@@ -107,7 +107,7 @@ def test_a_forked_matcher_sends_its_own_and_exit_flushes(stream):
     """As under a pre-forking server: nothing twice, and nothing lost for want of `close`."""
     script = """
 import os, sys
-from sidecar.emitter import Emitter
+from matchwatch import Emitter
 emitter = Emitter(sys.argv[1], topic=sys.argv[2])
 emitter.emit("before", [])
 emitter.flush(120)

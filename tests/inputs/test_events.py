@@ -197,11 +197,12 @@ def test_an_unreadable_file_is_named_with_its_cause(save, name, content, message
     assert message in refusal("convert", save(name, content))
 
 
-def test_score_answers_a_live_pipe_line_by_line(model):
-    """The verdict comes while stdin is still open."""
-    command = [*MATCHWATCH, "score", "-", "--model", model]
+@pytest.mark.parametrize("name", ["score", "convert"])
+def test_a_live_pipe_is_answered_line_by_line(model, name):
+    """The output comes while stdin is still open."""
+    command = [*MATCHWATCH, name, "-", *(["--model", model] if name == "score" else [])]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as job:
         for subject in "AB":
             job.stdin.write(event((subject, 0.9)).encode() + b"\n")
-            assert json.loads(job.stdout.readline())["answer"] == subject
+            assert f'"{subject}"' in job.stdout.readline().decode()
     assert job.returncode == 0
