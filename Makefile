@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without compiled bytecode, importing scikit-learn takes seconds in every process.
 export UV_COMPILE_BYTECODE := 1
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint schemas bench faults
 
 install: .venv/installed
 
@@ -23,3 +23,20 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+schemas: install
+	$(BIN)/python -m sidecar.schemas docs/schemas
+
+.venv/peers/installed: .venv/installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/peers
+	$(BIN)/uv pip install --quiet --python .venv/peers --editable . --group peers
+	touch $@
+
+bench: .venv/peers/installed
+	$(BIN)/python -m benchmarks.pipelines.against_peers .venv/peers/bin/python
+	$(BIN)/python -m benchmarks.pipelines.latency
+	$(BIN)/python -m benchmarks.pipelines.variants
+	$(BIN)/python -m benchmarks.commands
+
+faults: install
+	$(BIN)/python -m benchmarks.faults

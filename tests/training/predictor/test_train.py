@@ -87,8 +87,7 @@ def test_unlabelled_searches_and_self_searches_feed_the_memory():
     alone = area(labelled, Settings(), live)
     assert area(labelled + traffic, Settings(), live) < 0.9 * alone
     assert area(labelled + selves, Settings(), live) < 0.9 * alone
-    top_scores = train(labelled + selves).card.reference.histograms["top_score"]
-    assert max(top_scores.edges) < 2.0
+    assert train(labelled + selves).card.reference.searches == len(labelled)
 
 
 def test_perturbations_alone_predict_failed_verifications():
