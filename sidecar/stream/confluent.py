@@ -20,7 +20,7 @@ from confluent_kafka import (
 from sidecar.errors import InputError, StreamError
 from sidecar.stream import tuning
 from sidecar.stream.clients import Offsets
-from sidecar.stream.reach import login_failed, not_allowed
+from sidecar.stream.reach import failed, login_failed
 from sidecar.stream.records import Batch, Output, Record, Refusal, WriteError
 from sidecar.stream.settings import Connection
 
@@ -45,62 +45,48 @@ _PRODUCER = {
 }
 
 
-class _Client:
+def _open(kind: Any, connection: Connection, settings: dict[str, object]) -> Any:
     """A librdkafka handle that has logged in."""
-
-    def __init__(self, kind: Any, connection: Connection, settings: dict[str, object]) -> None:
-        security, heard = connection.security, set[int]()
-        config = {
-            "bootstrap.servers": ",".join(connection.servers()),
-            "security.protocol": security.protocol,
-            "ssl.endpoint.identification.algorithm": "https",
-            "ssl.ca.location": security.ca and fspath(security.ca),
-            "ssl.certificate.location": security.cert and fspath(security.cert),
-            "ssl.key.location": security.cert and fspath(security.key or security.cert),
-            "ssl.key.password": security.key_password,
-            "sasl.mechanism": security.sasl_mechanism,
-            "sasl.username": security.username,
-            "sasl.password": security.password,
-            "topic.metadata.refresh.interval.ms": tuning.COMMON["metadata.max.age.ms"],
-            "enable.metrics.push": False,
-            "log_level": 0,
-            "logger": _LOG,
-            "error_cb": lambda error: heard.add(error.code()),
-            **tuning.COMMON,
-            "metadata.max.age.ms": None,  # here it is when metadata expires, not when it is renewed
-            **settings,
-        }
-        for name, value in connection.options.items():
-            config[tuning.dotted(name)] = value
-        self._connection = connection
-        try:
-            self._client = kind({k: v for k, v in config.items() if v is not None})
-        except (KafkaException, ValueError, TypeError):
-            # librdkafka's own message would repeat the value.
-            names = ", ".join(connection.options) or "the TLS files"
-            raise InputError(f"confluent-kafka cannot use the name or value of {names}") from None
-        deadline, patience = time.monotonic() + connection.timeout, 0.5
-        while True:
-            with suppress(KafkaException):
-                self._client.list_topics(timeout=patience)
-                return
-            self._client.poll(0)
-            if KafkaError._AUTHENTICATION in heard:
-                self.close()
-                raise login_failed(connection)
-            if time.monotonic() > deadline:
-                self.close()
-                raise StreamError("_TIMED_OUT")
-            patience = min(patience * 2, max(deadline - time.monotonic(), 0.5))
-
-    def close(self) -> None:
-        raise NotImplementedError
-
-
-def _failure(error: KafkaError) -> StreamError:
-    if error.name().endswith("AUTHORIZATION_FAILED"):
-        return not_allowed(error.name())
-    return StreamError(error.name())
+    security, heard = connection.security, set[int]()
+    config = {
+        "bootstrap.servers": ",".join(connection.servers()),
+        "security.protocol": security.protocol,
+        "ssl.endpoint.identification.algorithm": "https",
+        "ssl.ca.location": security.ca and fspath(security.ca),
+        "ssl.certificate.location": security.cert and fspath(security.cert),
+        "ssl.key.location": security.cert and fspath(security.key or security.cert),
+        "ssl.key.password": security.key_password,
+        "sasl.mechanism": security.sasl_mechanism,
+        "sasl.username": security.username,
+        "sasl.password": security.password,
+        "topic.metadata.refresh.interval.ms": tuning.COMMON["metadata.max.age.ms"],
+        "enable.metrics.push": False,
+        "log_level": 0,
+        "logger": _LOG,
+        "error_cb": lambda error: heard.add(error.code()),
+        **tuning.COMMON,
+        "metadata.max.age.ms": None,  # here it is when metadata expires, not when it is renewed
+        **settings,
+    }
+    for name, value in connection.options.items():
+        config[tuning.dotted(name)] = value
+    try:
+        client = kind({k: v for k, v in config.items() if v is not None})
+    except (KafkaException, ValueError, TypeError):
+        # librdkafka's own message would repeat the value.
+        names = ", ".join(connection.options) or "the TLS files"
+        raise InputError(f"confluent-kafka cannot use the name or value of {names}") from None
+    deadline, patience = time.monotonic() + connection.timeout, 0.5
+    while True:
+        with suppress(KafkaException):
+            client.list_topics(timeout=patience)
+            return client
+        client.poll(0)
+        if KafkaError._AUTHENTICATION in heard:
+            raise login_failed(connection)
+        if time.monotonic() > deadline:
+            raise failed("_TIMED_OUT")
+        patience = min(patience * 2, max(deadline - time.monotonic(), 0.5))
 
 
 @contextmanager
@@ -108,7 +94,7 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except KafkaException as error:
-        raise _failure(error.args[0]) from error
+        raise failed(error.args[0].name()) from error
 
 
 def _places(topic: str, offsets: Offsets) -> list[TopicPartition]:
@@ -118,18 +104,18 @@ def _places(topic: str, offsets: Offsets) -> list[TopicPartition]:
 def _found(places: list[TopicPartition]) -> Offsets:
     for place in places:
         if place.error:
-            raise _failure(place.error)
+            raise failed(place.error.name())
     return {place.partition: place.offset for place in places if place.offset >= 0}
 
 
-class Writer(_Client):
+class Writer:
     """See `clients.Writer`."""
 
     def __init__(self, connection: Connection, transactional_id: str | None) -> None:
         settings = tuning.PRODUCER | _PRODUCER
         if transactional_id:
             settings |= tuning.TRANSACTIONAL | {"transactional.id": transactional_id}
-        super().__init__(Producer, connection, settings)
+        self._connection, self._client = connection, _open(Producer, connection, settings)
         self._transactional = bool(transactional_id)
         if transactional_id:
             with _translated():
@@ -169,13 +155,13 @@ class Writer(_Client):
         self._client.purge(blocking=False)
 
 
-class Reader(_Client):
+class Reader:
     """See `clients.Reader`."""
 
     def __init__(self, connection: Connection, topic: str, group: str | None) -> None:
         # librdkafka wants a group's name even from a reader that joins none.
         settings = tuning.CONSUMER | _CONSUMER | {"group.id": group or "matchwatch"}
-        super().__init__(Consumer, connection, settings)
+        self._connection, self._client = connection, _open(Consumer, connection, settings)
         self.positions: Offsets = {}
         self._topic, self._group = topic, group
 
@@ -247,11 +233,9 @@ class Reader(_Client):
         return Batch(values, record, len(taken) - len(kept))
 
     def commit(self, offsets: Offsets, *, wait: bool) -> None:
+        places = _places(self._topic, offsets)
         with _translated():
-            _found(
-                self._client.commit(offsets=_places(self._topic, offsets), asynchronous=not wait)
-                or []
-            )
+            _found(self._client.commit(offsets=places, asynchronous=not wait) or [])
 
     def close(self) -> None:
         with suppress(KafkaException):
@@ -265,6 +249,6 @@ class Reader(_Client):
             if error.code() == KafkaError._PARTITION_EOF:
                 ends[message.partition()] = message.offset()
             elif self._group or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
-                raise _failure(error)
+                raise failed(error.name())
         messages[:] = [message for message in messages if not message.error()]
         return ends

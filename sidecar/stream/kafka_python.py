@@ -20,7 +20,7 @@ from kafka import (
 from sidecar.errors import InputError, StreamError
 from sidecar.stream import tuning
 from sidecar.stream.clients import EARLIEST, LATEST, Offsets
-from sidecar.stream.reach import login_failed, not_allowed, tls_context
+from sidecar.stream.reach import failed, knock, login_failed, tls_context
 from sidecar.stream.records import Batch, Output, Record, Refusal, WriteError
 from sidecar.stream.settings import Connection
 from sidecar.stream.vigil import in_background
@@ -55,13 +55,15 @@ def _open(kind: Any, connection: Connection, settings: dict[str, object]) -> Any
             raise InputError(f"kafka-python has no setting named {name}")
     try:
         with _translated(connection):
-            return _logged_in(kind, config) if security.sasl_mechanism else kind(**config)
+            if security.sasl_mechanism:
+                return _logged_in(kind, config, connection)
+            return kind(**config)
     except (ValueError, TypeError, AttributeError) as error:
         names = ", ".join(connection.options)
         raise InputError(f"kafka-python cannot use the value given for {names}") from error
 
 
-def _logged_in(kind: Any, config: dict[str, object]) -> Any:
+def _logged_in(kind: Any, config: dict[str, object], connection: Connection) -> Any:
     """The client takes a failed login for a reason to try again, and tells only its log."""
     heard, logger = BufferingHandler(10_000), logging.getLogger("kafka.net")
     logger.addHandler(heard)
@@ -70,8 +72,11 @@ def _logged_in(kind: Any, config: dict[str, object]) -> Any:
             with suppress(errors.KafkaTimeoutError):
                 return kind(**config | first_try)
             for cause in chain.from_iterable(entry.args or () for entry in heard.buffer):
-                if isinstance(cause, _LOGIN_FAILED):
-                    raise cause
+                # The broker hangs up straight after its refusal, which the client may then miss.
+                hung_up = isinstance(cause, errors.KafkaError) and "disconnected" in str(cause)
+                if hung_up or isinstance(cause, _LOGIN_FAILED):
+                    knock(connection)
+                    raise login_failed(connection)
     finally:
         logger.removeHandler(heard)
     raise errors.KafkaTimeoutError
@@ -94,12 +99,10 @@ def _translated(connection: Connection) -> Iterator[None]:
         yield
     except _LOGIN_FAILED:
         raise login_failed(connection) from None
-    except errors.AuthorizationError as error:
-        raise not_allowed(error.message) from error
     except (errors.KafkaConfigurationError, errors.InvalidSessionTimeoutError) as error:
         raise InputError(f"the client settings do not fit: {error}") from error
     except errors.KafkaError as error:
-        raise StreamError(type(error).__name__) from error
+        raise failed(getattr(error, "message", None) or type(error).__name__) from error
 
 
 def _commits(topic: str, offsets: Offsets) -> dict[Any, Any]:

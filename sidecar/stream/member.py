@@ -11,6 +11,8 @@ from sidecar.stream.records import EMPTY, Batch, DeniedError
 from sidecar.stream.settings import Connection, Subscription
 
 _RECOMMIT_SECONDS = 3
+# Without a moment between small batches, a steady trickle would keep a whole core busy.
+_GATHER_SECONDS = 0.004
 
 log = structlog.get_logger()
 
@@ -27,6 +29,7 @@ class Member:
         self._subscription = subscription
         self._unplaced: list[int] | None = None
         self._committed: tuple[Offsets, float] = {}, 0
+        self._rested = 0.0
         self._reader: Reader = open_reader(connection, subscription.topic, subscription.group)
         self._reader.subscribe(self._assigned, self._revoked)
 
@@ -35,8 +38,12 @@ class Member:
         if self._unplaced is not None:
             self._place(self._unplaced)
             return EMPTY
-        epoch = self.epoch
-        batch = self._reader.poll(self._subscription.batch_size, timeout)
+        if (early := self._rested - time.monotonic()) > 0:
+            time.sleep(early)
+        epoch, limit = self.epoch, self._subscription.batch_size
+        batch = self._reader.poll(limit, timeout)
+        if 0 < len(batch.values) < limit // 4:
+            self._rested = time.monotonic() + _GATHER_SECONDS
         return batch if epoch == self.epoch else EMPTY
 
     def polled(self) -> Offsets:

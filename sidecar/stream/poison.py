@@ -14,6 +14,7 @@ Handler = Callable[[Batch], Sequence[Output]]
 
 _TRUNCATED = "matchwatch.truncated"
 _TEXT_LENGTH = 1024
+_STREAK = 100
 # The first fits a topic with Kafka's default limit; the second, any topic that works at all.
 _CUTS = (1_000_000, BATCH_BYTES // 2)
 
@@ -25,11 +26,23 @@ class Quarantine:
 
     def __init__(self, topic: str, count: Callable[[str], None] | None) -> None:
         self._topic, self._count = topic, count
+        self._streak = 0
 
     def handle(self, handle: Handler, batch: Batch) -> Sequence[Output]:
         """Handle a batch. If that raises, halve it until the records to blame stand alone."""
+        outputs = self._bisect(handle, batch)
+        if self._streak >= max(_STREAK, len(batch.values)):
+            raise MatchwatchError(
+                f"{self._streak} records in a row could not be handled, so the fault is hardly "
+                "theirs; the last batch is not committed"
+            )
+        return outputs
+
+    def _bisect(self, handle: Handler, batch: Batch) -> Sequence[Output]:
         try:
-            return handle(batch)
+            outputs = handle(batch)
+            self._streak = 0
+            return outputs
         except (MatchwatchError, OSError, MemoryError):
             raise  # no record's fault
         except Exception as error:
@@ -39,11 +52,12 @@ class Quarantine:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             detail = f"{type(error).__name__} in {frame.name}, line {frame.lineno}"
         if len(batch.values) == 1:
+            self._streak += 1
             return [self._dead_letter(batch.record(0), "handler_error", detail)]
         half = len(batch.values) // 2
         first = Batch(batch.values[:half], batch.record, batch.tombstones)
         second = Batch(batch.values[half:], lambda index: batch.record(half + index), 0)
-        return [*self.handle(handle, first), *self.handle(handle, second)]
+        return [*self._bisect(handle, first), *self._bisect(handle, second)]
 
     def shrink(self, output: Output) -> list[Output] | None:
         """What to write in place of an output that is too large; None if its topic is at fault."""

@@ -92,9 +92,11 @@ def login_failed(connection: Connection) -> DeniedError:
     )
 
 
-def not_allowed(what: str) -> DeniedError:
-    """The error for a missing ACL."""
-    return DeniedError(f"Kafka's ACLs do not allow this client to use {what}")
+def failed(code: str) -> StreamError:
+    """The error for a request that Kafka failed, by the name that the protocol gives it."""
+    if code.endswith("AUTHORIZATION_FAILED"):
+        return DeniedError(f"Kafka's ACLs do not allow this client a right that it needs: {code}")
+    return StreamError(f"a request to Kafka failed: {code}")
 
 
 def _greet(address: tuple[str, int], context: ssl.SSLContext | None, timeout: float) -> None:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.faults.scenarios import limit_record_size
-from sidecar.errors import InputError, StreamError
+from sidecar.errors import InputError, MatchwatchError, StreamError
 from sidecar.stream.loop import publish
 from sidecar.stream.poison import Quarantine
 from sidecar.stream.records import Batch, Output, Record, dead_letter, reply
@@ -101,14 +101,16 @@ def test_publishing_a_record_that_is_too_large_names_the_cause(stream, broker):
         publish(stream.connection, [topic], [Output(topic, None, b"x" * 2000)])
 
 
-def test_a_failure_that_is_no_records_fault_stops_the_loop():
-    """Dead-lettering everything would hide it."""
+@pytest.mark.parametrize(("error", "count"), [(InputError, 1), (KeyError, 100)])
+def test_a_failure_that_is_no_records_fault_stops_the_loop(error, count):
+    """One raised on purpose, or one that every record meets: dead letters would hide it."""
 
     def handle(batch):
-        raise InputError("the matcher is gone")
+        raise error
 
-    with pytest.raises(InputError):
-        Quarantine("dead", None).handle(handle, Batch([b"1"], None, 0))
+    batch = Batch([b"1"] * count, lambda index: Record("in", 0, index, 0, None, b"1", ()), 0)
+    with pytest.raises(MatchwatchError):
+        Quarantine("dead", None).handle(handle, batch)
 
 
 SIZES = st.sampled_from([0, 10, 1025, 40_000, 70_000, 1_000_001, 3_000_000])
