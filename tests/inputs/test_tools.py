@@ -154,6 +154,7 @@ def test_openbr_candidate_lists_share_no_subjects(data):
         (",a,b\na,1,2\nb,1\n", "--format matrix --rows probes", "line 3: expected an id and 2"),
         (",a,b\na,1,2\nb,1,x\n", "--format matrix --rows probes", "line 3: score 'x' is not"),
         (",a\na,1\nTotal,1\n", "--format matrix --rows gallery", "remove the totals"),
+        (",\na", "--format matrix --rows probes", "needs an id above each column"),
         ("1 1 q 2\n1 q 2\n", "--format bob", "line 2: expected 4 fields"),
         ("", "--format bob", "the file is empty"),
         (openbr("F", [[1, 2]])[:-1], "--format openbr", "7 bytes are not the 1 by 2 matrix"),

@@ -78,7 +78,7 @@ def _top_ids(header: Header, path: str) -> list[str]:
     """The header less its corner, which R leaves out."""
     names = header.names
     below = max(len(split_cells(line, header.separator)) for line in header.ahead.split("\n"))
-    top = names if names[0] and below == len(names) + 1 else names[1:]
+    top = names if all(names) and below == len(names) + 1 else names[1:]
     scores_alone = len(top) < len(names) and holds_numbers(pl.Series(names))
     if scores_alone or not top or not all(top):
         raise InputError(
