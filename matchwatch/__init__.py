@@ -39,6 +39,7 @@ _NAMES: dict[str, tuple[str, str | None]] = {
     "normalise": ("training.matchers.faces", "train"),
     "read_events": ("sidecar.files", None),
     "retrain": ("training.retraining.retrain", "train"),
+    "simulate": ("training.simulation", None),
     "train": ("training.predictor.train", "train"),
     "train_rematch": ("training.rematch.train", "train"),
 }

@@ -3,16 +3,20 @@
 import os
 from os import PathLike
 from pathlib import Path
+from shutil import copymode
 
 from sidecar.errors import InputError
 
 
-def write_atomically(path: str | PathLike[str], data: bytes) -> None:
-    """Write beside `path`, sync, and rename over it."""
+def write_atomically(path: str | PathLike[str], data: bytes, like: Path | None = None) -> None:
+    """Write beside `path`, sync, and rename over it. It keeps its permissions, or gets `like`'s."""
     target = Path(path)
+    like = like or target
     scratch = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
         with scratch.open("wb") as file:
+            if like.exists():
+                copymode(like, scratch)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

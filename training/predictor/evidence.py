@@ -78,7 +78,7 @@ def gather(inputs: Inputs, recall: memory.Recall) -> Terms:
         ((pull - squared_length * say) / cohesion, LOOSE),
         # The more of a list is unknown, the more an unknown subject is just newly enrolled.
         (known * unknown, LOOSE),
-        (height * unknown, FIRM),
+        (height * unknown, LOOSE),
     ]
     if scale.repeats:
         seconds = graph.input("seconds")

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from shutil import copymode
 
 import numpy as np
 from msgspec import structs
@@ -201,8 +200,6 @@ def _install(data: bytes, path: Path, current: Model) -> str:
     if Model(old, str(path)).id != current.id:
         raise InputError(f"{path}: another model was put there during retraining, and it stays")
     previous = path.with_name(f"{path.name}.previous")
-    write_atomically(previous, old)
-    copymode(path, previous)
+    write_atomically(previous, old, like=path)
     write_atomically(path, data)
-    copymode(previous, path)
     return new.id
