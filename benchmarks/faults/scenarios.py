@@ -14,9 +14,16 @@ from training.broker.local import PARTITIONS, LocalBroker
 
 
 def limit_record_size(broker: LocalBroker, topics: list[str], size: int) -> None:
+    name = "max.message.bytes"
+    resources = [ConfigResource("TOPIC", topic, {name: str(size)}) for topic in topics]
+
+    def in_force() -> bool:
+        found = admin.describe_configs(resources, config_filter="all")["topic"]
+        return all(settings[name]["value"] == str(size) for settings in found.values())
+
     with broker.admin() as admin:
-        limit = {"max.message.bytes": str(size)}
-        admin.alter_configs([ConfigResource("TOPIC", topic, limit) for topic in topics])
+        admin.alter_configs(resources)
+        until(in_force)
 
 
 def _take_over(rig: Rig, since: float) -> float:

@@ -1,6 +1,7 @@
 """The confluent-kafka client."""
 
 import logging
+import operator
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -21,7 +22,7 @@ from sidecar.errors import InputError, StreamError
 from sidecar.stream import tuning
 from sidecar.stream.clients import Offsets
 from sidecar.stream.reach import failed, login_failed
-from sidecar.stream.records import Batch, Output, Record, Refusal, WriteError
+from sidecar.stream.records import Batch, Headers, Output, Record, Refusal, WriteError
 from sidecar.stream.settings import Connection
 
 # Else librdkafka prints to stderr, between the JSON lines. Its errors reach the caller anyway.
@@ -106,6 +107,19 @@ def _found(places: list[TopicPartition]) -> Offsets:
         if place.error:
             raise failed(place.error.name())
     return {place.partition: place.offset for place in places if place.offset >= 0}
+
+
+def _headers(message: Any) -> Headers:
+    """A record's headers, or none if one has a name that is not UTF-8.
+
+    The client then keeps a broken list, which crashes Python when it is read. Its error comes
+    through for certain only in a call that the interpreter cannot inline.
+    """
+    try:
+        return operator.call(message.headers) or ()
+    except (UnicodeError, SystemError):
+        message.set_headers([])
+        return ()
 
 
 class Writer:
@@ -223,12 +237,8 @@ class Reader:
 
         def record(index: int) -> Record:
             m = kept[index]
-            try:
-                headers = m.headers() or ()
-            except (UnicodeError, SystemError):  # a header's name is not UTF-8
-                headers = ()
             place = m.partition(), m.offset(), m.timestamp()[1]
-            return Record(self._topic, *place, m.key(), values[index], headers)
+            return Record(self._topic, *place, m.key(), values[index], _headers(m))
 
         return Batch(values, record, len(taken) - len(kept))
 

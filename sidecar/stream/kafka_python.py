@@ -211,7 +211,10 @@ class Reader:
             wanted = [TopicPartition(self._topic, partition) for partition in partitions]
             if time in (EARLIEST, LATEST):
                 ask = consumer.end_offsets if time == LATEST else consumer.beginning_offsets
-                return {p.partition: offset for p, offset in ask(wanted, timeout).items()}
+                try:
+                    return {p.partition: offset for p, offset in ask(wanted, timeout).items()}
+                except KeyError:  # the client leaves out a partition whose leader it does not know
+                    raise errors.LeaderNotAvailableError from None
             found = consumer.offsets_for_times(dict.fromkeys(wanted, time), timeout)
             return {p.partition: first.offset for p, first in found.items() if first}
 

@@ -26,7 +26,8 @@ from sidecar.stream.vigil import StoppedError, Vigil, in_background
 
 _POLL_SECONDS = 0.25
 _COMMIT_SECONDS = 0.5
-_TRANSACTION_SECONDS = 0.05
+_ROUND_SECONDS = 0.05
+_FULL_BATCH = Subscription.batch_size
 _CLOSE_SECONDS = 6
 _PUBLISH_BYTES = 2 << 20
 
@@ -137,9 +138,8 @@ class _Loop:
         due = 0.0
         while not self.stop.is_set():
             epoch, batches, outputs = member.epoch, list[Batch](), list[Output]()
-            # A transaction is costly, so it takes in whatever else is already waiting.
-            full = time.monotonic() + _TRANSACTION_SECONDS * self.subscription.exactly_once
-            while not batches or (time.monotonic() < full and not self.stop.is_set()):
+            end = time.monotonic() + _ROUND_SECONDS
+            while not batches or self._wants_more(batches[-1], end):
                 try:
                     batch = member.poll(0.002 if batches else _POLL_SECONDS)
                 except StreamError as error:
@@ -156,6 +156,11 @@ class _Loop:
                 due = time.monotonic() + _COMMIT_SECONDS
             self.vigil.tick()
         return self._commit(member)
+
+    def _wants_more(self, last: Batch, end: float) -> bool:
+        """On a backlog, several batches share one write; a transaction is worth sharing always."""
+        worthwhile = self.subscription.exactly_once or len(last.values) >= _FULL_BATCH
+        return worthwhile and time.monotonic() < end and not self.stop.is_set()
 
     def _deliver(self, member: Member, outputs: Sequence[Output]) -> bool:
         if self.subscription.exactly_once:
@@ -192,7 +197,7 @@ class _Loop:
         done = self.member.done if self.member else {}
         fault, ends = None, {}
         if self.survey:
-            self.survey.wanted, ends = list(done), self.survey.ends
+            ends = self.survey.ends(done)
         if self.survey and self.survey.away:
             fault = "broker_away"
             self.vigil.warn("waiting for Kafka", f"{self.connection.bootstrap_servers} is away")

@@ -1,7 +1,7 @@
 """Looking at the cluster from outside the group: which topics it has, and where one ends."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from threading import Event
 
 from sidecar.errors import StreamError
@@ -42,11 +42,11 @@ def open_checked(connection: Connection, topics: Sequence[str]) -> Reader:
 
 
 class Survey:
-    """Asks each second, in the background, where the partitions in `wanted` end."""
+    """Asks each second, in the background, where a topic's partitions end."""
 
     def __init__(self, reader: Reader) -> None:
-        self.wanted: list[int] = []
-        self.ends: Offsets = {}
+        self._wanted: list[int] = []
+        self._ends: Offsets = {}
         self._heard = time.monotonic()
         self._closed = Event()
         self.finished = in_background(lambda: self._run(reader))
@@ -55,13 +55,20 @@ class Survey:
     def away(self) -> bool:
         return time.monotonic() > self._heard + _AWAY_SECONDS
 
+    def ends(self, partitions: Iterable[int]) -> Offsets:
+        """The latest answer. The next one will be about these partitions."""
+        if self.finished.done():
+            self.finished.result()
+        self._wanted = list(partitions)
+        return self._ends
+
     def close(self) -> None:
         self._closed.set()
 
     def _run(self, reader: Reader) -> None:
         while not self._closed.wait(1):
             try:
-                self.ends = reader.offsets(LATEST, self.wanted or [0])
+                self._ends = reader.offsets(LATEST, self._wanted or [0])
                 self._heard = time.monotonic()
                 reader.poll(1, 0)  # lets the client drop the errors that it has queued
             except StreamError:

@@ -57,6 +57,7 @@ def test_a_broker_crash_and_added_partitions_are_outlasted(stream, broker):
         send_numbers(stream, range(500, 1000))
         for each in streams.values():
             each.wait()
+        eventually(lambda: all(seen.fault is None for seen in [late, *loops[1:]]))
     for (_, exactly_once), each in streams.items():
         numbers = echoed(each)
         assert (numbers if exactly_once else sorted(set(numbers))) == list(range(1000))

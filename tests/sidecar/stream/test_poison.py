@@ -48,8 +48,11 @@ def test_an_output_too_large_to_write_is_cut_and_its_record_dead_lettered(
 
 
 @both_modes
-def test_a_refusing_topic_is_waited_for_and_nothing_is_committed(stream, broker, exactly_once):
+def test_a_refusing_topic_is_waited_for_and_nothing_is_committed(
+    stream, broker, exactly_once, monkeypatch
+):
     """The loop holds one batch, keeps reporting, and carries on when the topic is mended."""
+    monkeypatch.setattr("sidecar.stream.courier._STALLED_SECONDS", 1.5)
     limit_record_size(broker, [stream.topics.alerts], 100)  # room for a transaction's marker only
     outputs = [Output(stream.topics.scores, None, b"%100d" % number) for number in range(300)]
     publish(stream.connection, [stream.topics.scores], outputs)
@@ -86,19 +89,24 @@ def test_a_header_whose_name_is_not_text_does_not_block_the_partition(stream):
     for value, name in [(b"0", b"fine"), (b"1", b"\xff\xfe"), (b"2", b"fine")]:
         kcat = [program("kcat"), "-P", "-b", servers, "-t", topic, "-p0", "-H", name + b"=x"]
         subprocess.run(kcat, input=value, check=True)
-    with pumping(stream):
+
+    def handle(batch):
+        for _ in range(100):  # a record may be asked for again, and by code that has grown hot
+            outputs = echo(stream)(batch)
+        return outputs
+
+    with pumping(stream, handle):
         stream.wait()
     values = sorted(record.value for record in stream.records(stream.topics.alerts))
     odd = b"1" if stream.connection.client == "confluent" else b""
     assert values == sorted([b"0", odd, b"2"])
 
 
-def test_publishing_a_record_that_is_too_large_names_the_cause(stream, broker):
+def test_publishing_a_record_that_is_too_large_names_the_cause(stream):
     """A command has no dead letters to fall back on."""
     topic = stream.topics.scores
-    limit_record_size(broker, [topic], 1000)
-    with pytest.raises(StreamError, match="2,000 bytes is too large"):
-        publish(stream.connection, [topic], [Output(topic, None, b"x" * 2000)])
+    with pytest.raises(StreamError, match="17,000,000 bytes is too large"):
+        publish(stream.connection, [topic], [Output(topic, None, b"x" * 17_000_000)])
 
 
 @pytest.mark.parametrize(("error", "count"), [(InputError, 1), (KeyError, 100)])
