@@ -17,9 +17,7 @@ import click
 import numpy as np
 import polars as pl
 
-from training.analysis.analyze import analyze
-from training.matchers.faces import Face, load_faces, normalise
-from training.matchers.subspace import Subspace
+from matchwatch import Face, Subspace, analyze, load_faces, normalise
 
 SIZES = {"large": (39, 45), "small": (20, 23)}
 SUPPLEMENTS = ("none", "shift", "reflect", "noise")

@@ -23,6 +23,7 @@ from training.analysis.prepare import check_groups, expand, prepare
 from training.analysis.result import Analysis
 from training.analysis.separation import refuse_separated_cells, refuse_separation
 from training.analysis.sources import Data, EventOptions, load
+from training.analysis.wording import Units
 from training.readers.tables import find_column
 
 T = TypeVar("T")
@@ -100,7 +101,7 @@ def analyze(
         balance=balance(margins, method, refits),
         **statistics.model(fit, method),
     )
-    messages = list(dict.fromkeys([*notes, *_cautions(result, fit, method), *fit.warnings]))
+    messages = list(dict.fromkeys([*notes, *_cautions(result, margins, method), *fit.warnings]))
     return structs.replace(result, findings=findings(result), messages=messages)
 
 
@@ -133,8 +134,15 @@ def _easier(formula: Formula, distance: bool) -> Literal["higher", "lower"] | No
     return "higher" if name in ("rank1", "genuine_score", "similarity") else None
 
 
-def _cautions(result: Analysis, fit: Fit, method: Method) -> Iterator[str]:
-    design = fit.design
+def _cautions(result: Analysis, margins: Margins, method: Method) -> Iterator[str]:
+    fit, design = margins.fit, margins.fit.design
+    overall = margins.mean({})
+    if result.groups and overall and not overall.low <= result.mean <= overall.high:
+        estimated, observed = map(Units(result).level, (overall.estimate, result.mean))
+        yield (
+            f"The estimates are of a new group, and average {estimated} where the rows average "
+            f"{observed}: groups with many rows differ from those with few, or the model is amiss."
+        )
     if aliased := [fit.names[at] for at in np.flatnonzero(fit.aliased)]:
         more = f" and {len(aliased) - 10} more" * (len(aliased) > 10)
         yield (

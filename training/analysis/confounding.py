@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from training.analysis.design import Design
 from training.analysis.engine import Fit, Method, NotConverged
 from training.analysis.formula import Atom, Formula
-from training.analysis.margins import Margins, Population
+from training.analysis.margins import POPULATION, Margins, Population
 from training.analysis.result import Change, Comparison, Disagreement
 
 
@@ -67,11 +67,15 @@ def _confounders(margins: Margins, name: str, base: float, value: float, gap: fl
         x, weights = (x == value) * 1.0, weights * np.isin(x, (base, value))
     if not weights.any():
         return []
-    centred = (x - np.average(x, weights=weights)) * weights * np.sign(gap)
+    # A correlation under this could well be chance.
+    chance = 2.5 / np.sqrt(min(fit.design.trials.sum(), POPULATION) * weights.sum())
     held = fit.terms.matrix(margins.population.at({name: base})) @ fit.beta
     pulls = {}
     for other in (other for other in columns if other != name):
         without = margins.population.at({name: base, other: columns[other][0]})
-        pulls[other] = float(centred @ (held - fit.terms.matrix(without) @ fit.beta))
-    least = max(0.15 * sum(map(abs, pulls.values())), 1e-6 * np.abs(centred).sum() * held.std())
+        part = held - fit.terms.matrix(without) @ fit.beta
+        spread = np.cov(x, part * np.sign(gap), aweights=weights, ddof=0)
+        if abs(spread[0, 1]) > chance * np.sqrt(spread[0, 0] * spread[1, 1]):
+            pulls[other] = float(spread[0, 1])
+    least = 0.15 * sum(map(abs, pulls.values()))
     return sorted((other for other in pulls if pulls[other] > least), key=lambda o: -pulls[o])

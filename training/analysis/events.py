@@ -54,15 +54,29 @@ def tabulate(events: Iterable[Event], settings: Settings, judge: Judge | None, p
 
 
 def default_formula(table: Table, settings: Settings) -> str:
-    """The covariates, with a random intercept if subjects recur."""
-    rows = table.rows
+    """The covariates, with a random intercept if subjects are known and recur."""
     response = "rank1" if settings.rank == 1 and settings.match_threshold is None else "failed"
-    response = "alerted" if "alerted" in rows.columns else response
-    subjects = rows.filter(pl.col(response).is_not_null())["subject"]
-    recurring = (subjects.unique_counts() > 1).sum() >= _RECURRING_SUBJECTS
-    if not recurring:
+    response = "alerted" if "alerted" in table.rows.columns else response
+    formula, rows = f"{response} ~ .", table.rows.drop_nulls(response)
+    if rows["enrolled"].has_nulls():
+        table.notes.append("Not every search is labelled, so there is no intercept for subjects.")
+        return formula
+    # Strangers are seen once each and fare quite differently: left unmarked, they would pass for
+    # a huge spread among subjects.
+    strangers = rows.filter(~pl.col("enrolled"))[response]
+    if 0 < len(strangers) < len(rows):
+        if strangers.n_unique() > 1:
+            formula += " + enrolled"
+        else:
+            table.rows = table.rows.filter(pl.col("enrolled").fill_null(True))
+            table.notes.append(
+                f"Dropped the {len(strangers):,} searches of strangers: "
+                f"{response} is {strangers[0]:.0f} in all of them."
+            )
+    if (rows["subject"].unique_counts() > 1).sum() < _RECURRING_SUBJECTS:
         table.notes.append("Too few subjects recur for a random intercept, so there is none.")
-    return f"{response} ~ ." + " + (1 | subject)" * recurring
+        return formula
+    return f"{formula} + (1 | subject)"
 
 
 def caveats(rows: pl.DataFrame, formula: Formula) -> Iterator[str]:

@@ -14,7 +14,7 @@ from training.analysis.engine import Fit, p_value
 from training.analysis.result import ALPHA, Change, Mean
 
 Settings = Mapping[str, float]
-_POPULATION = 5000
+POPULATION = 5000
 
 
 class Population(NamedTuple):
@@ -28,10 +28,10 @@ class Population(NamedTuple):
         """The predictors as they occur in the data; a seeded sample of them if they are many."""
         cells = design.totals(design.formula.predictors)
         weights = cells.trials / cells.trials.sum()
-        if len(weights) <= _POPULATION:
+        if len(weights) <= POPULATION:
             return cls(cells.columns, weights)
-        rows = np.random.default_rng(0).choice(len(weights), _POPULATION, p=weights)
-        return cls(cells.take(rows).columns, np.full(_POPULATION, 1 / _POPULATION))
+        rows = np.random.default_rng(0).choice(len(weights), POPULATION, p=weights)
+        return cls(cells.take(rows).columns, np.full(POPULATION, 1 / POPULATION))
 
     @classmethod
     def only(cls, settings: Settings) -> "Population":

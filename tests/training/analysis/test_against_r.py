@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
+from matchwatch import analyze
 from tests.conftest import matchwatch
-from training.analysis.analyze import analyze
 
 
 @pytest.fixture

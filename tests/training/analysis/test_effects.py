@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import integrate, stats
 from scipy.special import expit
 
-from training.analysis.analyze import analyze
+from matchwatch import analyze
 
 
 def test_effects_are_percent_changes_from_the_chosen_base_case(trials):

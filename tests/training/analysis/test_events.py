@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from msgspec import UNSET, structs, to_builtins
 
-from matchwatch import Candidate, Event, InputError, Judge
+from matchwatch import Candidate, Event, InputError, Judge, analyze
 from tests.conftest import matchwatch, write_events
-from training.analysis.analyze import analyze
 from training.simulation import MATCH_THRESHOLD, simulate
 
 
@@ -67,7 +66,23 @@ def test_a_models_alerts_need_no_labels(events, model):
     assert len(result.configurations) == 3
     for group in result.configurations:
         assert group.estimate == pytest.approx(alerted[cameras == group.at["camera"]].mean())
-    assert analyze(events, model=model).response == "alerted"
+    assert analyze(unlabelled, model=model).formula == "alerted ~ camera + quality"
+
+
+def test_strangers_do_not_distort_the_rates(events, model):
+    """Nearly every stranger is alerted; the default model's rates still match the observed ones."""
+    result = analyze(events, model=model)
+    estimates, sizes = np.transpose([(c.estimate, c.n) for c in result.configurations])
+    assert np.average(estimates, weights=sizes) == pytest.approx(result.mean, abs=0.02)
+    # Quality is drawn without regard to enrolment, so neither confounds the other.
+    assert not any(comparison.confounders for comparison in result.comparisons)
+    assert "searches of strangers" in analyze(events, rank=2).messages[0]
+
+
+def test_rates_far_from_the_observed_ones_get_a_note(events, model):
+    """A formula that hides the strangers among the subjects is called out."""
+    result = analyze(events, "alerted ~ quality + (1 | subject)", model=model, quadrature=9)
+    assert any("where the rows average" in message for message in result.messages)
 
 
 def test_labels_from_a_file(events, tmp_path):

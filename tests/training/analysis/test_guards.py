@@ -4,8 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from matchwatch import InputError
-from training.analysis.analyze import analyze
+from matchwatch import InputError, analyze
 
 ROW = pl.int_range(pl.len())
 

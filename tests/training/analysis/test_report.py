@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from matchwatch import analyze
 from tests.conftest import matchwatch
-from training.analysis.analyze import analyze
 
 
 def opened(page, path):
