@@ -43,7 +43,7 @@ def test_pca_and_lda_recognise_people_they_were_not_trained_on(data):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("image;left_x\n", "must name the columns"),
+        ("image;left_x\n", "left_y"),
         ("{head}\na/1.png,1,2,3\n", "line 2"),
         ("{head}\na/1.png,5,2,3,2\n", "left eye"),
         ("{head}\na/2.png,1,2,3,2\n", "2.png"),

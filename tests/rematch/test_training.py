@@ -55,6 +55,13 @@ def test_distances_give_the_mirror_image(loop):
     )
 
 
+def test_perturbation_options_never_reach_the_first_pass(loop):
+    """Spelling out what a re-match model does anyway changes nothing."""
+    features = (*loop.settings.features, "perturbations:1:10")
+    spelled_out = replace(loop.settings, perturbed=True, features=features)
+    assert train_rematch(loop.rematches, spelled_out)[1] == loop.outcome
+
+
 def test_the_trigger_keeps_to_the_budget(loop):
     """Three calls a search buy the re-match of three searches in 22."""
     trained, outcome = train_rematch(loop.rematches, loop.settings, budget=3)

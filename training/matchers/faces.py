@@ -1,11 +1,11 @@
 """Face images with their eye positions, and their normalisation."""
 
-import csv
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
+import polars as pl
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 from scipy.ndimage import gaussian_filter, map_coordinates
@@ -13,6 +13,8 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 from sidecar.errors import InputError
 from sidecar.events import Eyes
 from sidecar.surface import Floats
+from training.readers.numbers import to_numbers
+from training.readers.tables import read_chunks, row_error
 
 SIZE = (39, 45)
 _COLUMNS = ("image", "left_x", "left_y", "right_x", "right_y")
@@ -35,26 +37,24 @@ def load_faces(directory: str | PathLike[str]) -> list[Face]:
     table = Path(directory, "eyes.csv")
     if not table.is_file():
         raise InputError(f"{table}: not there; it needs the columns {', '.join(_COLUMNS)}")
+    rows = pl.concat(read_chunks(str(table), _COLUMNS))
+    numbers = [to_numbers(rows, name, str(table)).to_numpy() for name in _COLUMNS[1:]]
     faces = []
-    with table.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        rows = csv.DictReader(file)
-        if missing := [name for name in _COLUMNS if name not in (rows.fieldnames or ())]:
-            raise InputError(f"{table}: its first line must name the columns {','.join(missing)}")
-        for row in rows:
-            try:
-                faces.append(_face(table.parent, row))
-            except (OSError, TypeError, ValueError) as error:
-                raise InputError(f"{table}, line {rows.line_num}: {error}") from error
+    for place, eyes in enumerate(np.stack(numbers, axis=1).reshape(-1, 2, 2)):
+        try:
+            faces.append(_face(table.parent, rows["image"][place] or "", eyes))
+        except (OSError, ValueError) as error:
+            raise row_error(str(table), rows[place], str(error)) from error
     return sorted(faces, key=lambda face: face.name)
 
 
-def _face(directory: Path, row: dict[str, str]) -> Face:
-    eyes = np.array([float(row[name]) for name in _COLUMNS[1:]]).reshape(2, 2)
+def _face(directory: Path, name: str, eyes: Floats) -> Face:
     if not (np.isfinite(eyes).all() and eyes[0, 0] < eyes[1, 0]):
-        raise ValueError("the left eye must be to the left of the right eye, in the image")
-    with Image.open(directory / row["image"]) as image:
+        raise ValueError("it needs four numbers, with the left eye on the image's left")
+    path = PureWindowsPath(name)  # takes either kind of slash
+    with Image.open(directory / path.as_posix()) as image:
         pixels = np.asarray(image.convert("L"), np.float32)
-    return Face(row["image"], str(PurePosixPath(row["image"]).parent), pixels, eyes)
+    return Face(path.as_posix(), path.parent.as_posix(), pixels, eyes)
 
 
 def align(face: Face, eyes: ArrayLike | None = None, size: tuple[int, int] = SIZE) -> Floats:

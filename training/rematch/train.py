@@ -68,8 +68,7 @@ def train_rematch(
     """
     if not budget > 0:
         raise InputError("the re-match budget must be over 0 matcher calls a search")
-    settings = features.widen(settings or Settings())
-    own = _own_settings(settings)
+    settings, own = _settings_of_both(settings or Settings())
     first, second, pattern = _collect(events, settings, own, matcher)
     report("Fitting the first pass")
     first_pass = fit(first, settings)
@@ -130,10 +129,14 @@ def train_rematch(
     return replace(trained, card=structs.replace(trained.card, rematch=plan)), outcome
 
 
-def _own_settings(first: Settings) -> Settings:
-    """Feature 3 fused with the gallery's. An alert, and so its re-match, has no covariates."""
-    names = (*(first.features or ("odds",)), "perturbations:1:10")
-    return features.widen(structs.replace(first, perturbed=True, features=names, covariates=()))
+def _settings_of_both(asked: Settings) -> tuple[Settings, Settings]:
+    """A first pass has no perturbations. A re-match adds feature 3, and has no covariates."""
+    gallery = tuple(name for name in asked.features if "perturbations" not in name)
+    first = structs.replace(asked, perturbed=False, features=gallery, views=0, tries=0)
+    fused = (*(gallery or ("odds",)), "perturbations:1:10")
+    names = fused if gallery == asked.features else asked.features
+    second = structs.replace(asked, perturbed=True, features=names, covariates=())
+    return features.widen(first), features.widen(second)
 
 
 def _collect(
