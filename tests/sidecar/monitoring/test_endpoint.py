@@ -4,8 +4,8 @@ import socket
 from collections import Counter
 
 import pytest
-from kafka.admin import ConfigResource, KafkaAdminClient
 
+from benchmarks.faults.scenarios import limit_record_size
 from sidecar.audit import audited
 from tests.conftest import matchwatch
 from tests.sidecar.monitoring.rigs import Endpoint, logged, rescaled, until
@@ -48,21 +48,15 @@ def test_metrics_audits_and_drift_agree_with_the_topics(stream, model, monkeypat
     assert logged(stream.log, "stopped")[0]["events"] == 1601
 
 
-def test_a_topic_that_refuses_writes_shows_as_a_stall_until_it_is_mended(stream, model):
+def test_a_topic_that_refuses_writes_shows_as_a_stall_until_it_is_mended(broker, stream, model):
     """The partitions have lag and no progress, though the process and the broker are up."""
-
-    def limit_records_to(size):
-        with KafkaAdminClient(bootstrap_servers=stream.connection.bootstrap_servers) as admin:
-            limit = {"max.message.bytes": str(size)}
-            admin.alter_configs([ConfigResource("TOPIC", stream.topics.verdicts, limit)])
-
-    limit_records_to(10)
+    limit_record_size(broker, [stream.topics.verdicts], 10)
     with stream.sidecar(model, "--verdicts", "--stall-timeout", 1):
         endpoint = Endpoint(stream.log)
         stream.send(simulate(1))
         until(lambda: endpoint.scrape().sum("stalled") == 1)
         assert (endpoint.status("/healthz"), endpoint.status("/readyz")) == (503, 503)
-        limit_records_to(1 << 20)
+        limit_record_size(broker, [stream.topics.verdicts], 1 << 20)
         until(lambda: endpoint.status("/readyz") == 200)
         assert endpoint.scrape().sum("lag_records") == 0
 
