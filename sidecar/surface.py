@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
 from operator import iadd
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -114,7 +114,7 @@ def _lift_to_best_perturbation(scores: Floats, flat: list[Candidate], settings: 
 def _rank_ragged(scores: Floats, keys: Ints, lengths: Ints, depth: int) -> _Ranked:
     """Rank lists in rectangles of like lengths, so that one long list pads no other."""
     shape = len(lengths), depth
-    ranked = (
+    ranked: Any = (
         np.empty(shape),
         np.empty(shape, np.int64),
         np.empty(shape),
@@ -130,7 +130,7 @@ def _rank_ragged(scores: Floats, keys: Ints, lengths: Ints, depth: int) -> _Rank
         block_scores[inside], block_keys[inside] = scores[entries], keys[entries]
         for target, source in zip(ranked, _rank(block_scores, block_keys, depth), strict=True):
             target[rows] = source
-    return ranked
+    return cast("_Ranked", ranked)
 
 
 def _rank(scores: Floats, keys: Ints, depth: int) -> _Ranked:

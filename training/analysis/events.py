@@ -13,7 +13,7 @@ from sidecar.events import Event
 from sidecar.judge import Judge
 from training.analysis.columns import Table
 from training.analysis.formula import Formula
-from training.predictor.checks import _check_truths
+from training.predictor.checks import check_truths
 from training.readers.tables import LINE
 from training.searches import collect, failures, truth_ranks
 
@@ -46,7 +46,7 @@ def tabulate(events: Iterable[Event], settings: Settings, judge: Judge | None, p
     if not parts:
         raise InputError("there are no searches")
     for sample in filter(None, samples.values()):
-        _check_truths(collect(sample, settings), settings)
+        check_truths(collect(sample, settings), settings)
     rows = pl.concat(parts, how="diagonal").with_row_index(LINE, 1)
     if not (judge or rows["failed"].count()):
         raise InputError("no search is labelled: give each a `truth`, or pass --labels FILE")

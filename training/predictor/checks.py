@@ -22,7 +22,7 @@ def check_learnable(searches: Searches, failed: Bools, certain: Bools, settings:
             else "every labelled search is a failed one, with no usable score"
         )
     sample = take(searches, np.flatnonzero(usable)[:: 1 + usable.sum() // _SAMPLE])
-    _check_truths(sample, settings)
+    check_truths(sample, settings)
     wrong, right = usable & failed & ~certain, usable & ~failed
     if min(wrong.sum(), right.sum()) < MIN_EACH:
         plain = (usable & certain).sum()
@@ -44,7 +44,7 @@ def check_learnable(searches: Searches, failed: Bools, certain: Bools, settings:
         raise InputError("the features need `perturbations`, but no best candidate has any")
 
 
-def _check_truths(searches: Searches, settings: Settings) -> None:
+def check_truths(searches: Searches, settings: Settings) -> None:
     """Refuse labels that match no candidate, or that contradict the score direction."""
     surface = searches.surface
     genuine = (surface.subjects == searches.truths[:, None]) & searches.enrolled[:, None]

@@ -45,7 +45,7 @@ def gather(inputs: Inputs, recall: memory.Recall) -> Terms:
 
     def mean_over(values: Tensor, start: int) -> Tensor:
         chosen = (ranks >= min(start, scale.width - 1)) & (ranks < scale.width)
-        return values @ (chosen / chosen.sum())[:, None]
+        return values.op("MatMul", (chosen / chosen.sum())[:, None])
 
     def standard(values: Tensor, origin: float) -> Tensor:
         return ((values - origin) * (1 / scale.spread)).op("Clip", -MAX_SPREADS, MAX_SPREADS)

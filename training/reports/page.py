@@ -1,6 +1,7 @@
 """A report page: a Jinja template with its figures inlined."""
 
 import io
+import warnings
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,8 @@ _STYLE: Any = {
     "font.size": 10,
     "grid.color": "#e6e6e6",
     "legend.frameon": False,
+    # The browser draws the text, since it has fonts for every script.
+    "svg.fonttype": "none",
     "svg.hashsalt": "matchwatch",
     # Users' labels stay text, dollar signs and all.
     "text.parse_math": False,
@@ -44,7 +47,9 @@ def figure(width: float = 6.4, height: float = 4.0) -> Iterator[Figure]:
 def image_uri(drawn: Figure) -> str:
     """A figure as the `src` of an `<img>`."""
     svg = io.BytesIO()
-    drawn.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        drawn.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return f"data:image/svg+xml;base64,{b64encode(svg.getvalue()).decode()}"
 
 

@@ -235,7 +235,7 @@ def _ceiling(draws: Floats, room: int, ceiling: float) -> float:
 def _latest(keys: Ints, times: Floats) -> Ints:
     """The place of each key's latest entry, in key order. Of equal times the last one stands."""
     order = np.lexsort((times, keys))
-    return order[np.diff(keys[order], append=~keys[order[-1:]]) != 0]
+    return order[np.flatnonzero(np.diff(keys[order], append=~keys[order[-1:]]))]
 
 
 def _look_up(table: Ints, keys: Ints) -> tuple[Ints, Bools]:

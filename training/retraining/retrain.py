@@ -137,7 +137,8 @@ def _check_no_threshold(settings: Settings) -> None:
 
 def _risk(model: Model, surface: Surface) -> Floats:
     parts = (take(surface, slice(at, at + _CHUNK)) for at in range(0, len(surface.count), _CHUNK))
-    return np.nan_to_num(np.concatenate([model.predict(part).p_failure for part in parts]), nan=1)
+    risk: Floats = np.concatenate([model.predict(part).p_failure for part in parts])
+    return np.nan_to_num(risk, nan=1)
 
 
 def _entry(risk: Floats, card: Card, searches: Searches) -> Entry:

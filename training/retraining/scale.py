@@ -30,7 +30,7 @@ def on_latest_scale(scores: Floats, sampled: Bools) -> Bools:
             or _distance(scores[stretch, 0], top) > 2 * _FAR
         )
     changes = []
-    for index in np.flatnonzero(np.diff(far)):
+    for index in np.flatnonzero(np.diff(far)).tolist():
         start, end = stretches[index][0], stretches[index + 1][-1] + 1
         changes.append(start + _change(scores[start:end, :2]))
     later = len(changes) - np.searchsorted(np.sort(changes), np.arange(len(scores)), "right")
