@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import astuple
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 from kafka import KafkaAdminClient
 
@@ -71,11 +71,12 @@ class LocalBroker:
             raise InputError(f"{self.directory}: Kafka cannot use a path with a comma in it")
         self.directory.mkdir(parents=True, exist_ok=True)
         config, log_path = self.directory / "server.properties", self.directory / "broker.log"
-        # Java reads this file as Latin-1, with the escapes that JSON has.
-        escaped = {k: json.dumps(str(v))[1:-1] for k, v in self._properties().items()}
-        config.write_text("".join(f"{k}={v}\n" for k, v in escaped.items()))
         with log_path.open("ab") as log:
+            self._lock(log)
             logged = log.tell()
+            # Java reads this file as Latin-1, with the escapes that JSON has.
+            escaped = {k: json.dumps(str(v))[1:-1] for k, v in self._properties().items()}
+            config.write_text("".join(f"{k}={v}\n" for k, v in escaped.items()))
             if not (self.directory / "data" / "meta.properties").exists():
                 tool = ["kafka.tools.StorageTool", "format", "-t", _CLUSTER_ID, "-c", str(config)]
                 subprocess.run([*java_command(), *tool], stdout=log, stderr=log, check=False)
@@ -115,6 +116,16 @@ class LocalBroker:
             bootstrap_timeout_ms=_START_SECONDS * 1000,
             reconnect_backoff_max_ms=500,
         )
+
+    def _lock(self, log: BinaryIO) -> None:
+        """Kafka lets a second node corrupt a directory. Java inherits the log, and so the lock."""
+        if sys.platform != "win32":
+            import fcntl
+
+            try:
+                fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise StreamError(f"another broker is using {self.directory}") from None
 
     def _listening(self) -> bool:
         with socket.socket() as probe:

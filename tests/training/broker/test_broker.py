@@ -22,7 +22,7 @@ def java_of(command, log):
 
 
 def test_java_ends_with_the_command_and_the_directory_keeps_the_data(tmp_path):
-    """After SIGKILL as after SIGTERM. It listens on loopback only, and a busy port is named."""
+    """After SIGKILL as after SIGTERM. It keeps to loopback; a busy port or folder is named."""
     port, topic = free_port(), Topics.labels
     connection = Connection(f"{HOST}:{port}")
     arguments = ["broker", "--port", port, "--dir", tmp_path / "données 1"]
@@ -31,6 +31,8 @@ def test_java_ends_with_the_command_and_the_directory_keeps_the_data(tmp_path):
         assert {line.laddr.ip for line in java.net_connections()} == {HOST}
         publish(connection, astuple(Topics()), [Output(topic, None, b"kept")])
         assert f"port {port} is in use" in matchwatch(*arguments, ok=False).stderr
+        rival = matchwatch(*arguments, "--port", free_port(), ok=False)
+        assert "another broker is using" in rival.stderr
         command.kill()
     eventually(lambda: not java.is_running())
 
