@@ -39,7 +39,7 @@ class Inputs:
 
 
 def _odds(inputs: Inputs) -> Tensor:
-    """The log-odds against the answer, from the softmax over the candidates."""
+    """The log-odds against the answer, from the softmax, and the share of the list unknown."""
     assert inputs.odds is not None
     return inputs.odds
 

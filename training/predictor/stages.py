@@ -65,4 +65,5 @@ def memory_stages(
         inputs, terms = terms_of(memory)
         beliefs = fitter.fit(fold_of != fold).beliefs(inputs, terms.evidence)
         unknown = terms.unknown.op("Reshape", [-1])
-        yield Stage(replace(inputs, odds=beliefs.odds), beliefs.likeliest, unknown)
+        odds = inputs.graph.stack([beliefs.odds, terms.unknown])
+        yield Stage(replace(inputs, odds=odds), beliefs.likeliest, unknown)

@@ -33,7 +33,6 @@ def test_it_beats_the_paper_and_keeps_its_promises(data, name):
     assert fproc.area(risk, failed) < limit
     assert risk.mean() == pytest.approx(failed.mean(), abs=0.02)
     assert fproc.area(renamed, failed) < paper
-    if name.startswith("lfw"):
-        assert renamed.mean() == pytest.approx(failed.mean(), abs=0.02)
+    assert renamed.mean() == pytest.approx(failed.mean(), abs=0.02)
     best = [v.answer if v.suggestion is None else v.suggestion for v in verdicts]
     assert sum(guess != event.truth for guess, event in zip(best, events, strict=True)) < count
