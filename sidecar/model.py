@@ -43,16 +43,19 @@ class Model:
     """One matcher's failure predictor. A corrupt, truncated or foreign file is refused."""
 
     def __init__(self, data: bytes, name: str = "model") -> None:
+        foreign = f"{name}: not a model that `matchwatch train` wrote, or a damaged one"
+        # Opening some other, huge ONNX file could take all of a running sidecar's memory.
+        if data.rfind(VERSION_KEY.encode()) < 0:
+            raise InputError(foreign)
         try:
             self._session = open_session(data)
             metadata = self._session.get_modelmeta().custom_metadata_map
+            version = metadata[VERSION_KEY]
         except Exception as error:  # onnxruntime's errors share no narrower base
-            raise InputError(f"{name}: not an ONNX file, or a damaged one") from error
-        if VERSION_KEY not in metadata:
-            raise InputError(f"{name}: an ONNX file, but not one that `matchwatch train` wrote")
-        if metadata[VERSION_KEY] != str(FORMAT_VERSION):
+            raise InputError(foreign) from error
+        if version != str(FORMAT_VERSION):
             raise InputError(
-                f"{name}: model format {metadata[VERSION_KEY]}, but this release reads format "
+                f"{name}: model format {version}, but this release reads format "
                 f"{FORMAT_VERSION}; upgrade matchwatch"
             )
         digest = metadata.get(DIGEST_KEY, "")

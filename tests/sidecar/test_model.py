@@ -52,5 +52,5 @@ def test_a_foreign_or_newer_file_is_named_as_such(model):
     with pytest.raises(InputError, match=re.escape("format 2, but this release reads format 1")):
         Model(graph.SerializeToString())
     onnx.helper.set_model_props(graph, {})
-    with pytest.raises(InputError, match="not one that `matchwatch train` wrote"):
+    with pytest.raises(InputError, match="not a model that `matchwatch train` wrote"):
         Model(graph.SerializeToString())

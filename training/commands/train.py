@@ -63,7 +63,8 @@ def command(
         trained = fit(searches, settings, _say)
         summary = _figures(trained)
         summary["Searches"] += (
-            f", {(~searches.labelled).sum():,} unlabelled, "
+            f" ({(searches.usable & ~searches.enrolled).sum():,} as strangers), "
+            f"{(~searches.labelled).sum():,} unlabelled, "
             f"{searches.surface.failed.sum():,} failed searches left out"
         )
     trained.save(out)
