@@ -131,6 +131,9 @@ class Writer:
             settings |= tuning.TRANSACTIONAL | {"transactional.id": transactional_id}
         self._connection, self._client = connection, _open(Producer, connection, settings)
         self._transactional = bool(transactional_id)
+        # A deadline of our own, in case the client neither delivers a record nor expires it.
+        given = {tuning.dotted(name): value for name, value in connection.options.items()}
+        self._patience = float(str((settings | given)["delivery.timeout.ms"])) / 1000 + 5
         if transactional_id:
             with _translated():
                 self._client.init_transactions(connection.timeout)
@@ -154,7 +157,8 @@ class Writer:
                     )
                 except KafkaException as error:
                     report(output, error.args[0])
-            self._client.flush()
+            if self._client.flush(self._patience):
+                refusals = [Refusal(output, "_TIMED_OUT", False) for output in outputs]
         if refusals:
             raise WriteError(refusals)
 

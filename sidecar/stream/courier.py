@@ -13,6 +13,8 @@ from sidecar.stream.settings import Connection, Subscription
 from sidecar.stream.vigil import Vigil, in_background
 
 _STALLED_SECONDS = 5
+# After a broker's restart, confluent-kafka's commit can hang far beyond its own timeout.
+_COMMIT_SECONDS = 8
 
 
 class Courier:
@@ -67,7 +69,8 @@ class Courier:
         """End the transaction that `deliver` began. If False, only the group's offsets know how."""
         self._since = time.monotonic()
         try:
-            self._vigil.wait(partial(self.connect().commit, self._topic, offsets, membership))
+            commit = partial(self.connect().commit, self._topic, offsets, membership)
+            self._vigil.wait(commit, limit=_COMMIT_SECONDS)
         except DeniedError:
             raise
         except StreamError as error:

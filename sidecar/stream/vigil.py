@@ -52,7 +52,7 @@ class Vigil:
             self._report()
             self._due = time.monotonic() + _TICK_SECONDS
 
-    def wait(self, call: Callable[[], T], *, drain: bool = True, limit: float = 120) -> T:
+    def wait(self, call: Callable[[], T], *, drain: bool = True, limit: float = 45) -> T:
         """Make a blocking call. Once stopped, give it a few more seconds if it must `drain`."""
         future, deadline = in_background(call), time.monotonic() + limit
         while not wait([future], 0.1).done:
