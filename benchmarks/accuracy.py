@@ -15,8 +15,8 @@ from msgspec import structs
 
 from sidecar.card import Settings
 from sidecar.events import Candidate, Event
-from sidecar.files import read_events
 from sidecar.judge import Judge
+from sidecar.reading.files import read_events
 from sidecar.verdicts import Verdict
 from training import fproc
 from training.evaluation.baselines import BASELINES

@@ -8,13 +8,13 @@ one whole process: start-up, reading, the fit, the one-way fits and the balanced
 """
 
 import os
-import subprocess
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import click
+
+from benchmarks.cost import cost
 
 RANDOM = "(1 | subject) + (1 | train_set)"
 FORMULAS = {
@@ -58,12 +58,8 @@ def write_design(path: Path, galleries: int) -> int:
 
 
 def measure(name: str, *arguments: str | Path) -> None:
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
-    _, status, used = os.wait4(process.pid, 0)
-    if status:
-        raise click.ClickException(f"{name} failed")
-    megabytes = used.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    click.echo(f"{name:<48}{used.ru_utime + used.ru_stime:7.1f} CPU s{megabytes:7.0f} MB")
+    seconds, megabytes = cost(sys.executable, *arguments)
+    click.echo(f"{name:<48}{seconds:7.1f} CPU s{megabytes:7.0f} MB")
 
 
 @click.command(help=__doc__)
@@ -73,9 +69,7 @@ def main(galleries: int, direct: bool) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "design.csv")
-        # In a process of its own, or its memory would count towards each measured child's peak.
-        with ProcessPoolExecutor(1) as pool:
-            click.echo(f"{pool.submit(write_design, path, galleries).result():,} simulated rows")
+        click.echo(f"{write_design(path, galleries):,} simulated rows")
         formulas = {name: f"rank1 ~ {terms} + {RANDOM}" for name, terms in FORMULAS.items()}
         for name, formula in formulas.items():
             measure(name, "-m", "matchwatch", "analyze", path, "--formula", formula, "--json")

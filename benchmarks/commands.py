@@ -6,7 +6,6 @@ Each command is a whole process. The gallery has as many subjects as there are s
 """
 
 import os
-import subprocess
 import sys
 import time
 import timeit
@@ -16,6 +15,7 @@ from tempfile import TemporaryDirectory
 import click
 import numpy as np
 
+from benchmarks.cost import cost
 from matchwatch import Judge, Model
 from training.processes import MATCHWATCH
 
@@ -48,19 +48,6 @@ def write_searches(path: Path, searches: int, gallery: int, seed: int) -> None:
             pairs = np.dstack([subjects[order], scores[order].round(5)]).reshape(size, -1)
             for row, values in enumerate(pairs.tolist()):
                 file.write(_EVENT % (start + row, truths[row], *values))
-
-
-def cost(*command: object) -> tuple[float, float]:
-    """A process's CPU seconds and peak megabytes."""
-    # A child inherits its parent's peak memory, so a small process starts it.
-    measure = (
-        "import resource as r, subprocess as s, sys;"
-        "s.run(sys.argv[1:], stdout=s.DEVNULL, stderr=s.DEVNULL, check=True);"
-        "u = r.getrusage(r.RUSAGE_CHILDREN); print(u.ru_utime + u.ru_stime, u.ru_maxrss / 1000)"
-    )
-    printed = subprocess.check_output([sys.executable, "-c", measure, *map(str, command)])
-    seconds, megabytes = map(float, printed.split())
-    return seconds, megabytes
 
 
 def least(*command: object) -> float:

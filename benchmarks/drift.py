@@ -9,7 +9,7 @@ import numpy as np
 
 from sidecar.model import Model
 from sidecar.monitoring.drift import WINDOW, shifts
-from sidecar.reference import signals
+from sidecar.monitoring.reference import signals
 from sidecar.surface import Floats, build_surface
 from training.predictor.train import train
 from training.simulation import simulate

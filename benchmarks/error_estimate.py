@@ -10,11 +10,11 @@ import numpy as np
 
 from benchmarks.accuracy import deal
 from sidecar.card import Settings
-from sidecar.files import read_events
 from sidecar.judge import Judge
 from sidecar.monitoring.covariates import Covariate
 from sidecar.monitoring.meter import Meter
 from sidecar.monitoring.metrics import SLICE_FAILURES, SLICE_SEARCHES
+from sidecar.reading.files import read_events
 from training.predictor.train import train
 
 

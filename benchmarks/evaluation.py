@@ -7,9 +7,6 @@ cross-validated SVMs, and 1,000 resamplings of people for four predictors' areas
 start-up, reading, the model, the other figures and the page.
 """
 
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -23,6 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
+from benchmarks.cost import cost
 from sidecar.card import Settings
 from training.predictor.train import train
 from training.processes import MATCHWATCH
@@ -60,13 +58,10 @@ def main(counts: tuple[int, ...]) -> None:
             with file.open("wb") as lines:
                 lines.writelines(msgspec.json.encode(e) + b"\n" for e in simulate(count, seed=1))
             options = ["evaluate", file, "--model", model, "--by", "camera", "--report", page]
-            child = subprocess.Popen([*MATCHWATCH, *options], stdout=subprocess.DEVNULL)
-            _, status, used = os.wait4(child.pid, 0)
-            if status:
-                sys.exit("evaluate failed")
+            seconds, megabytes = cost(*MATCHWATCH, *options)
             plain = f"{scikit_learn_seconds(count):.1f}" if count <= 10_000 else ""
             print(
-                f"| {count:,} | {used.ru_utime + used.ru_stime:.1f} | {used.ru_maxrss >> 10:,} "
+                f"| {count:,} | {seconds:.1f} | {megabytes:,.0f} "
                 f"| {page.stat().st_size >> 10} | {plain} |"
             )
 

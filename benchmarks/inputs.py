@@ -8,14 +8,11 @@ Decoding is timed beside msgspec with no schema and the standard library, which 
 
 import json
 import logging
-import os
 import socket
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,9 +20,11 @@ from typing import Any
 import click
 import msgspec
 import numpy as np
+import polars as pl
 
+from benchmarks.cost import cost
 from sidecar.emitter import Emitter
-from sidecar.formats import decoder_for
+from sidecar.reading.formats import decoder_for
 from training.processes import MATCHWATCH
 from training.simulation import simulate
 
@@ -92,15 +91,13 @@ def time_emitter() -> None:
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         emitter = Emitter(f"127.0.0.1:{held.getsockname()[1]}")
-        cost = microseconds(lambda: [emitter.emit("s", pairs) for pairs in lists])
+        each = microseconds(lambda: [emitter.emit("s", pairs) for pairs in lists])
         emitter.close(timeout=0)
-    print(f"{'Emitter.emit':<24}{cost:>12.1f}")
+    print(f"{'Emitter.emit':<24}{each:>12.1f}")
 
 
 def write_table(path: Path, rows: int, scattered: bool) -> None:
     """Twenty candidates a search, together or as far apart as they can be."""
-    import polars as pl
-
     random = np.random.default_rng(0)
     with path.open("wb") as file:
         for start in range(0, rows, 1_000_000):
@@ -120,11 +117,8 @@ def write_table(path: Path, rows: int, scattered: bool) -> None:
 
 
 def time_process(name: str, command: list[str]) -> None:
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as job:
-        _, status, usage = os.wait4(job.pid, 0)
-    if status:
-        raise click.ClickException(f"{name} failed")
-    print(f"{name:<36}{usage.ru_utime + usage.ru_stime:>7.1f} CPU s{usage.ru_maxrss >> 10:>7} MiB")
+    seconds, megabytes = cost(*command)
+    print(f"{name:<36}{seconds:>7.1f} CPU s{megabytes:>7.0f} MB")
 
 
 @click.command()
@@ -133,9 +127,7 @@ def main(rows: int) -> None:
     for scattered in (False, True) if rows else ():
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "scores.csv")
-            # A child inherits its parent's peak memory, so another process writes the table.
-            with ProcessPoolExecutor(1) as pool:
-                pool.submit(write_table, path, rows, scattered).result()
+            write_table(path, rows, scattered)
             order = f"{rows:,} rows {'scattered' if scattered else 'together'}"
             time_process(f"{order}, convert", [*MATCHWATCH, "convert", str(path)])
             time_process(f"{order}, polars", [sys.executable, "-c", DIRECT, str(path)])

@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 import msgspec
 
-from sidecar.formats import decode_events
 from sidecar.judge import Judge
 from sidecar.monitoring.covariates import Covariate
 from sidecar.monitoring.meter import Meter
+from sidecar.reading.formats import decode_events
 from sidecar.routing import Router
 from sidecar.stream.records import Batch, Record
 from sidecar.stream.settings import Topics

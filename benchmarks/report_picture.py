@@ -17,7 +17,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 from benchmarks.accuracy import SETS, deal
-from sidecar.files import read_events
+from sidecar.reading.files import read_events
 from training.evaluation.evaluate import evaluate
 from training.predictor.train import train
 

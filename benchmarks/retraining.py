@@ -17,8 +17,8 @@ from msgspec import UNSET, structs
 from sidecar.audit import audited
 from sidecar.card import Settings
 from sidecar.events import Candidate, Event
-from sidecar.files import read_events
 from sidecar.judge import Judge
+from sidecar.reading.files import read_events
 from sidecar.verdicts import is_alert
 from training.predictor.train import train
 from training.retraining.retrain import retrain

@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from sidecar.errors import InputError
-from sidecar.reference import Reference
-from sidecar.rematch_plan import RematchPlan
+from sidecar.monitoring.reference import Reference
+from sidecar.rematch.plan import RematchPlan
 
 FORMAT_VERSION = 1
 MAX_DEPTH = 1000

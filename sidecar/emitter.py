@@ -19,7 +19,7 @@ from numpy.typing import ArrayLike
 
 from sidecar.errors import MatchwatchError
 from sidecar.events import Id, Malformed, convert_event, failed_list, pair_up, without_padding
-from sidecar.presets import faiss_scores
+from sidecar.reading.presets import faiss_scores
 from sidecar.stream.clients import Writer, open_writer
 from sidecar.stream.records import Output, WriteError
 from sidecar.stream.settings import Connection, Topics

@@ -6,7 +6,7 @@ import numpy as np
 
 from sidecar.events import Event
 from sidecar.model import Model, Prediction
-from sidecar.rematch_plan import RematchPlan, perturbable
+from sidecar.rematch.plan import RematchPlan, perturbable
 from sidecar.surface import Bools, Surface, answered, tied
 from sidecar.verdicts import Action, Rematch, Verdict
 

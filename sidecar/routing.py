@@ -7,10 +7,10 @@ import msgspec
 
 from sidecar.audit import audited
 from sidecar.events import Malformed
-from sidecar.formats import Decoder
 from sidecar.judge import Judge
 from sidecar.monitoring import metrics
 from sidecar.monitoring.meter import Meter
+from sidecar.reading.formats import Decoder
 from sidecar.stream.records import Batch, Output, dead_letter, reply
 from sidecar.stream.settings import Topics
 from sidecar.verdicts import is_alert

@@ -7,6 +7,7 @@ from itertools import chain
 from operator import iadd
 from typing import Any, cast
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_digest
@@ -51,7 +52,11 @@ def keys_of(ids: Sequence[Id]) -> Ints:
     try:
         digests = b"".join(map(xxh3_64_digest, map(str.encode, ids)))  # type: ignore[arg-type]
     except (TypeError, UnicodeError):
-        digests = b"".join([xxh3_64_digest(str(i).encode(errors="surrogatepass")) for i in ids])
+        if set(map(type, ids)) == {int}:  # three times quicker than `str` on each
+            texts = msgspec.json.encode(ids)[1:-1].split(b",")
+        else:
+            texts = [str(i).encode(errors="surrogatepass") for i in ids]
+        digests = b"".join(map(xxh3_64_digest, texts))
     return np.frombuffer(digests, ">i8").astype(np.int64)
 
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import time
 import uuid
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
@@ -32,6 +33,14 @@ def unavailable(reason):
 
 def program(name):
     return shutil.which(name) or unavailable(f"{name} is not on the PATH")
+
+
+def eventually(condition, timeout=90):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return result
 
 
 def write_events(path, events):

@@ -31,4 +31,4 @@ def test_links_lead_somewhere_and_examples_import_public_names(page):
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
     for names in re.findall(r"from matchwatch import (.*)", "".join(examples(page))):
-        assert set(names.split(", ")) <= set(matchwatch.__all__)
+        assert {name.split()[0] for name in names.split(", ")} <= set(matchwatch.__all__)

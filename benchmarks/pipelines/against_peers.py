@@ -3,6 +3,7 @@
 python -m benchmarks.pipelines.against_peers PYTHON_WITH_THE_PEERS
 """
 
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -31,6 +32,7 @@ def export_paper(path: Path, values: list[bytes], alerts: int) -> float:
     inputs = scoring.deltas(events)
     svm = make_pipeline(StandardScaler(), SVC(class_weight="balanced"))
     svm.fit(inputs, failures(collect(events, Settings()), Settings()).astype(int))
+    warnings.simplefilter("ignore", FutureWarning)  # skl2onnx reads deprecated attributes
     path.write_bytes(to_onnx(svm, inputs[:1], options={SVC: {"zipmap": False}}).SerializeToString())
     every = scoring.paper(str(path), -np.inf)(values)
     margins = np.sort([msgspec.json.decode(alert)["margin"] for _, alert in every])

@@ -28,7 +28,7 @@ def delays(bench: Rig, client: str, rate: int, seconds: int) -> np.ndarray:
     order = np.arange(rate * (WARM_UP_SECONDS + seconds)) % len(values)
     run = Run(bench.topic(), bench.topic(), uuid.uuid4().hex)
     servers = {"bootstrap.servers": bench.servers, "socket.nagle.disable": True}
-    producer = Producer({**servers, "linger.ms": 1})
+    producer = Producer({**servers, "linger.ms": 5})
     consumer = Consumer({**servers, "group.id": uuid.uuid4().hex})
     consumer.assign([TopicPartition(run.alerts, number, 0) for number in range(PARTITIONS)])
 

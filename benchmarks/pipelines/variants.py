@@ -12,7 +12,7 @@ import msgspec
 
 from benchmarks.pipelines.rig import GALLERY, Rig, rig, searches
 from matchwatch import Candidate, Event, Judge, Settings, train
-from sidecar.formats import decoder_for
+from sidecar.reading.formats import decoder_for
 from sidecar.stream.settings import CLIENTS
 from training.broker.local import HOST
 from training.simulation import simulate

@@ -8,7 +8,7 @@ import msgspec
 from sidecar.commands.inputs import input_options
 from sidecar.events import failed_list, without_padding
 from sidecar.extras import load
-from sidecar.files import Source, read_labels
+from sidecar.reading.files import Source, read_labels
 
 
 @click.command("convert")

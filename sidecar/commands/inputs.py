@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from sidecar.files import FORMATS, ROWS, Source
-from sidecar.formats import Command, shape_options
+from sidecar.reading.files import FORMATS, ROWS, Source
+from sidecar.reading.formats import Command, shape_options
 
 
 def input_options(*, required: bool = True) -> Callable[[Command], Command]:

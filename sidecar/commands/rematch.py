@@ -10,12 +10,12 @@ import structlog
 from sidecar.commands.connection import kafka_options
 from sidecar.commands.inputs import input_options
 from sidecar.events import Event
-from sidecar.files import Source
 from sidecar.logs import configure_logs
+from sidecar.reading.files import Source
 from sidecar.rematch import patterns
+from sidecar.rematch.plan import Pattern
 from sidecar.rematch.process import MatcherProcess
 from sidecar.rematch.worker import Worker, rematch_all
-from sidecar.rematch_plan import Pattern
 from sidecar.stream.loop import pump, stop_on_signals
 from sidecar.stream.settings import Connection, Subscription, Topics
 

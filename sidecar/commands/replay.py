@@ -5,7 +5,7 @@ import msgspec
 
 from sidecar.commands.connection import kafka_options
 from sidecar.commands.inputs import input_options
-from sidecar.files import Source
+from sidecar.reading.files import Source
 from sidecar.stream.loop import publish
 from sidecar.stream.records import Output
 from sidecar.stream.settings import Connection, Topics

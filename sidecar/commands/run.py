@@ -4,12 +4,12 @@ import click
 import structlog
 
 from sidecar.commands.connection import kafka_options
-from sidecar.formats import Decoder, format_options
 from sidecar.logs import configure_logs
 from sidecar.monitoring.covariates import Covariate
 from sidecar.monitoring.endpoint import USUAL_PORT, serving
 from sidecar.monitoring.health import Health
 from sidecar.monitoring.monitor import Monitor
+from sidecar.reading.formats import Decoder, format_options
 from sidecar.reload import LiveModels
 from sidecar.routing import Router
 from sidecar.stream.loop import stop_on_signals

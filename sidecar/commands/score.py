@@ -8,8 +8,8 @@ import msgspec
 from sidecar.commands.inputs import input_options
 from sidecar.errors import InputError
 from sidecar.events import Malformed
-from sidecar.files import Source
 from sidecar.judge import Judge
+from sidecar.reading.files import Source
 
 
 @click.command("score")

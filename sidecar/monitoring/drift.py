@@ -8,7 +8,7 @@ import structlog
 from sidecar.model import Model
 from sidecar.monitoring import metrics
 from sidecar.monitoring.metrics import Series, matcher_label
-from sidecar.reference import SIGNALS, UNKNOWN, Reference, tally
+from sidecar.monitoring.reference import SIGNALS, UNKNOWN, Reference, tally
 from sidecar.surface import Floats
 
 WINDOW = 1000

@@ -17,7 +17,7 @@ from sidecar.monitoring import metrics
 from sidecar.monitoring.covariates import Covariate, ValueLimit
 from sidecar.monitoring.drift import WINDOW
 from sidecar.monitoring.metrics import LATENCY_BOUNDS, Metric, Series, matcher_label
-from sidecar.reference import signals, tally
+from sidecar.monitoring.reference import signals, tally
 from sidecar.stream.records import Batch, Progress
 from sidecar.surface import Floats, Surface
 from sidecar.verdicts import Verdict

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from sidecar.errors import InputError
-from sidecar.rematch_plan import Pattern
+from sidecar.rematch.plan import Pattern
 from sidecar.surface import Floats
 
 SYNTAX = "scatter[:TRIES[:SPREAD]], grid[:STEP] or paper"

@@ -10,8 +10,8 @@ import structlog
 from sidecar.errors import InputError
 from sidecar.events import Candidate, Event, Id
 from sidecar.rematch.patterns import COVARIATE, MAX_TRIES
+from sidecar.rematch.plan import Pattern, perturbable
 from sidecar.rematch.process import MatcherProcess, RematchError
-from sidecar.rematch_plan import Pattern, perturbable
 from sidecar.stream.records import Batch, Output, dead_letter, reply
 from sidecar.stream.settings import Topics
 from sidecar.verdicts import Verdict

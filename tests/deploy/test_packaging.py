@@ -14,8 +14,8 @@ import yaml
 from sidecar.cli import main
 from sidecar.monitoring.endpoint import USUAL_PORT
 from sidecar.stream.settings import Topics
-from tests.conftest import program
-from tests.sidecar.monitoring.rigs import Endpoint, until
+from tests.conftest import eventually, program
+from tests.sidecar.monitoring.rigs import Endpoint
 from training.processes import running
 from training.simulation import simulate
 
@@ -160,7 +160,7 @@ def test_the_rendered_pod_serves_every_metric_that_is_used(stream, model, monkey
         endpoint.after(501)
         paths = [container[name]["httpGet"]["path"] for name in container if "Probe" in name]
         assert [endpoint.status(path) for path in paths] == [200] * 3
-        until(lambda: endpoint.scrape().select("lag_records"))
+        eventually(lambda: endpoint.scrape().select("lag_records"))
         page = endpoint.scrape()
 
     def names_in(*files):

@@ -12,7 +12,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from matchwatch import Judge, Settings, read_events
-from sidecar import json_files
 from sidecar.events import (
     CAUSES,
     MAX_BYTES,
@@ -23,6 +22,7 @@ from sidecar.events import (
     decode_batch,
     decode_event,
 )
+from sidecar.reading import json_files
 from sidecar.surface import build_surface
 from tests.inputs.conftest import FAILED, convert, pairs, refusal, run
 from training.processes import MATCHWATCH

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidecar.events import CAUSES, Event
-from sidecar.formats import decoder_for
-from sidecar.presets import PRESETS
+from sidecar.reading.formats import decoder_for
+from sidecar.reading.presets import PRESETS
 from sidecar.stream.loop import publish
 from sidecar.stream.records import Output
 from tests.inputs.conftest import FAILED, convert, pairs, refusal

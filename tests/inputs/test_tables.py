@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.files import read_labels
+from sidecar.reading.files import read_labels
 from tests.inputs.conftest import FAILED, convert, pairs, refusal
 from training.readers import grouping, tables
 

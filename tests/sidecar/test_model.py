@@ -1,13 +1,16 @@
 """The model file."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from msgspec import structs
+from msgspec.json import Decoder
 
-from matchwatch import InputError, Judge, Model
+from matchwatch import InputError, Judge, Model, Verdict, read_events
 from sidecar.surface import build_surface
 from training.simulation import simulate
 
@@ -54,3 +57,15 @@ def test_a_foreign_or_newer_file_is_named_as_such(model):
     onnx.helper.set_model_props(graph, {})
     with pytest.raises(InputError, match="not a model that `matchwatch train` wrote"):
         Model(graph.SerializeToString())
+
+
+def test_a_stored_model_of_format_1_gives_the_verdicts_that_it_always_gave():
+    """Users' files must open in every later release. Never write these fixtures again."""
+    stored = Path(__file__).parent / "stored"
+    verdicts = Judge.load(stored / "format-1.onnx").score_batch(
+        read_events(stored / "events.jsonl")
+    )
+    expected = (stored / "verdicts.jsonl").read_bytes()
+    for verdict, old in zip(verdicts, Decoder(Verdict).decode_lines(expected), strict=True):
+        assert verdict.p_failure == pytest.approx(old.p_failure, abs=1e-5)
+        assert structs.replace(verdict, p_failure=old.p_failure) == old

@@ -13,7 +13,8 @@ from structlog.testing import capture_logs
 from sidecar.errors import InputError
 from sidecar.model import Model
 from sidecar.reload import LiveModels
-from tests.sidecar.monitoring.rigs import Endpoint, logged, small_fit, until, variant
+from tests.conftest import eventually
+from tests.sidecar.monitoring.rigs import Endpoint, logged, small_fit, variant
 from training.simulation import simulate
 
 
@@ -175,12 +176,12 @@ def test_a_kubernetes_volume_is_followed_with_no_event_dropped(stream, tmp_path,
 
     with stream.sidecar(volume, "--verdicts", "--workers", workers):
         endpoint = Endpoint(stream.log)
-        until(lambda: endpoint.status("/readyz") == 200)
+        eventually(lambda: endpoint.status("/readyz") == 200)
         project(volume, 2, {"face.onnx": variant(1)[:-9], "iris.onnx": iris})
-        until(lambda: send() or endpoint.scrape().sum("models_refused"))
+        eventually(lambda: send() or endpoint.scrape().sum("models_refused"))
         project(volume, 3, {"face.onnx": variant(1), "iris.onnx": iris})
         new = Model(variant(1)).id
-        until(lambda: send() or endpoint.scrape().sum("drift_searches_total", model=new))
+        eventually(lambda: send() or endpoint.scrape().sum("drift_searches_total", model=new))
         stream.wait()
         page = endpoint.scrape()
 

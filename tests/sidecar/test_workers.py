@@ -3,8 +3,8 @@
 import psutil
 
 from sidecar.model import Model
-from tests.conftest import matchwatch
-from tests.sidecar.monitoring.rigs import Endpoint, logged, until, variant
+from tests.conftest import eventually, matchwatch
+from tests.sidecar.monitoring.rigs import Endpoint, logged, variant
 from training.simulation import simulate
 
 
@@ -25,7 +25,7 @@ def test_a_killed_worker_is_replaced_and_nothing_is_lost(stream, tmp_path):
     path.write_bytes(variant())
     with stream.sidecar(path, "--workers", 2, "--verdicts") as supervisor:
         endpoint = Endpoint(stream.log)
-        until(lambda: endpoint.status("/readyz") == 200)
+        eventually(lambda: endpoint.status("/readyz") == 200)
         stream.send(events[:300])
         endpoint.after(300)
 
@@ -33,8 +33,8 @@ def test_a_killed_worker_is_replaced_and_nothing_is_lost(stream, tmp_path):
         workers(stream)[0].kill()
         stream.send(events[300:])
         stream.wait()
-        until(lambda: endpoint.scrape().sum("worker_restarts_total"))
-        until(lambda: endpoint.status("/readyz") == 200)
+        eventually(lambda: endpoint.scrape().sum("worker_restarts_total"))
+        eventually(lambda: endpoint.status("/readyz") == 200)
         page, children = endpoint.after(600), psutil.Process(supervisor.pid).children()
 
     verdicts = stream.read(stream.topics.verdicts)
@@ -42,7 +42,7 @@ def test_a_killed_worker_is_replaced_and_nothing_is_lost(stream, tmp_path):
     assert {verdict["model"] for verdict in verdicts} == {Model(variant()).id}
     assert page.sum("worker_restarts_total") == 1
     assert supervisor.returncode == 0
-    until(lambda: all(map(ended, children)))
+    eventually(lambda: all(map(ended, children)))
     assert "Traceback" not in stream.log.read_text()
 
 
@@ -50,10 +50,10 @@ def test_workers_do_not_outlive_a_killed_supervisor(stream, model):
     """Otherwise they would hold partitions with nobody watching."""
     with stream.sidecar(model, "--workers", 2) as supervisor:
         endpoint = Endpoint(stream.log)
-        until(lambda: endpoint.status("/readyz") == 200)
+        eventually(lambda: endpoint.status("/readyz") == 200)
         started = workers(stream)
         supervisor.kill()
-        until(lambda: all(map(ended, started)))
+        eventually(lambda: all(map(ended, started)))
     assert "Traceback" not in stream.log.read_text()
 
 

@@ -10,10 +10,10 @@ import polars as pl
 from sidecar.card import Settings
 from sidecar.errors import InputError
 from sidecar.events import Event, EventLike, Id, Malformed, as_events
-from sidecar.files import Source
 from sidecar.judge import Judge
 from sidecar.model import Model
-from sidecar.opening import open_bytes, suffix
+from sidecar.reading.files import Source
+from sidecar.reading.opening import open_bytes, suffix
 from training.analysis.columns import Table
 from training.analysis.events import tabulate
 from training.analysis.formula import Formula

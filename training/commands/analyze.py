@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from sidecar.commands.inputs import input_options
-from sidecar.files import Source, read_labels
+from sidecar.reading.files import Source, read_labels
 from training.analysis.analyze import analyze
 
 

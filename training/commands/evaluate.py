@@ -3,7 +3,7 @@
 import click
 
 from sidecar.commands.inputs import input_options
-from sidecar.files import Source, read_labels
+from sidecar.reading.files import Source, read_labels
 from training.evaluation.evaluate import evaluate
 
 

@@ -10,7 +10,7 @@ from sidecar.commands.connection import kafka_options
 from sidecar.commands.inputs import input_options
 from sidecar.errors import MatchwatchError
 from sidecar.events import Event, Malformed
-from sidecar.files import Source, iter_labels
+from sidecar.reading.files import Source, iter_labels
 from sidecar.stream.settings import Connection, Topics
 from training.retraining.retrain import LABEL_NOISE, MAX_SEARCHES, retrain
 from training.retraining.sources import DEFAULT_SINCE, KafkaWindow, within

@@ -9,7 +9,7 @@ import click
 from sidecar.card import Settings
 from sidecar.commands.inputs import input_options
 from sidecar.events import Event
-from sidecar.files import Source, read_labels
+from sidecar.reading.files import Source, read_labels
 from training.predictor import features
 from training.predictor.train import Trained, fit
 from training.rematch.train import BUDGET, Outcome, pattern_of, train_rematch

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from sidecar.card import Card, Settings, Validation
 from sidecar.events import Event
 from sidecar.model import Model
-from sidecar.reference import describe
+from sidecar.monitoring.reference import describe
 from sidecar.surface import Bools, Floats, Ints, answered, tied
 from training import fproc
 from training.atomic import write_atomically

@@ -12,7 +12,7 @@ from typing import IO, Any
 import polars as pl
 
 from sidecar.events import MAX_CANDIDATES, Candidate, Event, TooLongError
-from sidecar.mapping import COPIED
+from sidecar.reading.mapping import COPIED
 from training.readers.numbers import Numbers, holds_numbers
 from training.readers.tables import LINE, row_error
 

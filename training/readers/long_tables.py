@@ -7,8 +7,8 @@ import polars.selectors as cs
 
 from sidecar.errors import InputError
 from sidecar.events import PADDING, Event, Id, Label
-from sidecar.files import Source
-from sidecar.opening import open_text
+from sidecar.reading.files import Source
+from sidecar.reading.opening import open_text
 from training.readers.grouping import COVARIATE, group_rows
 from training.readers.numbers import Numbers
 from training.readers.tables import (

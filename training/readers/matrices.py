@@ -10,8 +10,8 @@ import polars as pl
 
 from sidecar.errors import InputError
 from sidecar.events import MAX_CANDIDATES, Candidate, Event, TooLongError, failed_list
-from sidecar.files import ROWS, Source
-from sidecar.opening import open_text, shown
+from sidecar.reading.files import ROWS, Source
+from sidecar.reading.opening import open_text, shown
 from training.readers.numbers import Numbers, holds_numbers
 from training.readers.tables import LINE, Header, blocks, find_header, split_cells
 

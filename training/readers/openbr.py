@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from sidecar.errors import InputError
 from sidecar.events import MAX_CANDIDATES, PADDING, Candidate, Event, TooLongError, failed_list
-from sidecar.files import Source
-from sidecar.opening import empty, open_bytes, shown
+from sidecar.reading.files import Source
+from sidecar.reading.opening import empty, open_bytes, shown
 
 _GENUINE, _IMPOSTOR, _IGNORE = 0xFF, 0x7F, 0x00
 _HEADER = re.compile(rb"([SD])2\r?\n.*\n.*\nM([FB]) (\d{1,12}) (\d{1,12}) \x78\x56\x34\x12\r?\n")

@@ -11,7 +11,7 @@ from typing import NamedTuple, TextIO
 import polars as pl
 
 from sidecar.errors import InputError
-from sidecar.opening import empty, open_bytes, open_text, shown, suffix
+from sidecar.reading.opening import empty, open_bytes, open_text, shown, suffix
 
 LINE = "#line"
 """The column that holds each row's line in a text file, or its number in a Parquet file."""

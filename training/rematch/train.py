@@ -11,7 +11,7 @@ from sidecar.card import Settings
 from sidecar.errors import InputError
 from sidecar.events import Event
 from sidecar.rematch import patterns
-from sidecar.rematch_plan import Pattern, RematchPlan
+from sidecar.rematch.plan import Pattern, RematchPlan
 from sidecar.surface import Bools, answered, tied
 from training.predictor import features
 from training.predictor.train import Report, Trained, fit

@@ -12,7 +12,7 @@ from sidecar.card import Card, Settings
 from sidecar.errors import InputError
 from sidecar.events import Event, Id, Label, Malformed
 from sidecar.model import Model
-from sidecar.reference import UNKNOWN, describe
+from sidecar.monitoring.reference import UNKNOWN, describe
 from sidecar.surface import Bools, Floats, Surface, tied
 from sidecar.verdicts import Verdict
 from training.atomic import write_atomically

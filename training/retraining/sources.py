@@ -9,8 +9,8 @@ import msgspec
 
 from sidecar.errors import InputError
 from sidecar.events import Event, Label, Malformed
-from sidecar.formats import Decoder, decode_events
 from sidecar.json_text import UNREADABLE, decode_leniently, why_unreadable
+from sidecar.reading.formats import Decoder, decode_events
 from sidecar.stream.loop import scan
 from sidecar.stream.settings import Connection, Topics
 from sidecar.verdicts import Verdict

@@ -11,25 +11,18 @@ import msgspec
 from prometheus_client import generate_latest
 from prometheus_client.parser import text_string_to_metric_families
 
-from sidecar.formats import decode_events
 from sidecar.judge import Judge
 from sidecar.monitoring.covariates import Covariate
 from sidecar.monitoring.health import Health
 from sidecar.monitoring.meter import Meter
 from sidecar.monitoring.monitor import Monitor
+from sidecar.reading.formats import decode_events
 from sidecar.routing import Router
 from sidecar.stream.records import Batch, Record
 from sidecar.stream.settings import Topics
+from tests.conftest import eventually
 from training.predictor.train import train
 from training.simulation import MATCHER, simulate
-
-
-def until(condition, timeout=90):
-    deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.05)
-    return result
 
 
 def get(url):
@@ -70,7 +63,7 @@ class Endpoint:
     """The endpoint of the `nth` sidecar to start in a log."""
 
     def __init__(self, log, nth=0):
-        self.url = until(lambda: logged(log, "starting")[nth:])[0]["metrics"]
+        self.url = eventually(lambda: logged(log, "starting")[nth:])[0]["metrics"]
 
     def status(self, path):
         return get(self.url + path)[0]
@@ -80,7 +73,7 @@ class Endpoint:
 
     def after(self, records):
         """The page once that many records are judged and their outputs are stored."""
-        until(lambda: self.scrape().sum("latency_seconds_count") >= records)
+        eventually(lambda: self.scrape().sum("latency_seconds_count") >= records)
         return self.scrape()
 
 

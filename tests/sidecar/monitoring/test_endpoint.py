@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.faults.scenarios import limit_record_size
 from sidecar.audit import audited
-from tests.conftest import matchwatch
-from tests.sidecar.monitoring.rigs import Endpoint, logged, rescaled, until
+from tests.conftest import eventually, matchwatch
+from tests.sidecar.monitoring.rigs import Endpoint, logged, rescaled
 from training.processes import running
 from training.simulation import simulate
 
@@ -23,7 +23,9 @@ def test_metrics_audits_and_drift_agree_with_the_topics(stream, model, monkeypat
         endpoint = Endpoint(stream.log)
         page = endpoint.after(601)
         assert [endpoint.status(path) for path in ("/healthz", "/readyz", "/")] == [200, 200, 404]
-        until(lambda: endpoint.scrape().by("partition", "lag_records") == dict.fromkeys("012", 0))
+        eventually(
+            lambda: endpoint.scrape().by("partition", "lag_records") == dict.fromkeys("012", 0)
+        )
         verdicts, audits = stream.read(stream.topics.verdicts), stream.read(stream.topics.audits)
 
         stream.send(rescaled(simulate(1000, seed=2), 1.25))
@@ -54,10 +56,10 @@ def test_a_topic_that_refuses_writes_shows_as_a_stall_until_it_is_mended(broker,
     with stream.sidecar(model, "--verdicts", "--stall-timeout", 1):
         endpoint = Endpoint(stream.log)
         stream.send(simulate(1))
-        until(lambda: endpoint.scrape().sum("stalled") == 1)
+        eventually(lambda: endpoint.scrape().sum("stalled") == 1)
         assert (endpoint.status("/healthz"), endpoint.status("/readyz")) == (503, 503)
         limit_record_size(broker, [stream.topics.verdicts], 1 << 20)
-        until(lambda: endpoint.status("/readyz") == 200)
+        eventually(lambda: endpoint.status("/readyz") == 200)
         assert endpoint.scrape().sum("lag_records") == 0
 
 
@@ -77,7 +79,7 @@ def test_a_sidecar_that_waits_for_kafka_is_alive_and_not_ready(model, tmp_path):
         servers = f"127.0.0.1:{closed.getsockname()[1]}"
         with running(["run", "--model", model, "--bootstrap-servers", servers], log) as sidecar:
             endpoint = Endpoint(log)
-            until(lambda: logged(log, "waiting for Kafka"))
+            eventually(lambda: logged(log, "waiting for Kafka"))
             assert (endpoint.status("/healthz"), endpoint.status("/readyz")) == (200, 503)
     assert sidecar.returncode == 0
 

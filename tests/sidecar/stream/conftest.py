@@ -1,7 +1,6 @@
 """The loop on a thread, with a handler that echoes, on each client."""
 
 import json
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
@@ -20,14 +19,6 @@ both_modes = pytest.mark.parametrize("exactly_once", [False, True], ids=["at-lea
 def committed(stream):
     with closing(open_reader(stream.connection, stream.topics.scores, stream.group)) as reader:
         return sum(reader.committed(range(3)).values())
-
-
-def eventually(condition, timeout=90):
-    deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.05)
-    return result
 
 
 def send_numbers(stream, numbers):

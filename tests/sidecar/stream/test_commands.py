@@ -12,8 +12,8 @@ from sidecar.errors import InputError
 from sidecar.stream.loop import publish
 from sidecar.stream.records import Output
 from sidecar.stream.settings import Connection
-from tests.conftest import matchwatch, write_events
-from tests.sidecar.stream.conftest import eventually, send_numbers
+from tests.conftest import eventually, matchwatch, write_events
+from tests.sidecar.stream.conftest import send_numbers
 from training.processes import running
 
 TRACE = ("traceparent", b"00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01")

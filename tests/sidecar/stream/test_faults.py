@@ -8,7 +8,8 @@ import pytest
 
 from benchmarks.faults.rig import Rig
 from sidecar.stream.settings import CLIENTS
-from tests.sidecar.stream.conftest import echoed, eventually, pumping, send_numbers
+from tests.conftest import eventually
+from tests.sidecar.stream.conftest import echoed, pumping, send_numbers
 
 
 def test_sigkill_under_load_loses_nothing(broker, model):

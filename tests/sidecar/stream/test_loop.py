@@ -6,12 +6,12 @@ from kafka import KafkaProducer
 
 from sidecar.stream.loop import publish, scan
 from sidecar.stream.records import Output
+from tests.conftest import eventually
 from tests.sidecar.stream.conftest import (
     both_modes,
     committed,
     echo,
     echoed,
-    eventually,
     pumping,
     send_numbers,
 )

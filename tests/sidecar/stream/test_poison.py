@@ -13,13 +13,12 @@ from sidecar.stream.loop import publish
 from sidecar.stream.poison import Quarantine
 from sidecar.stream.records import Batch, Output, Record, dead_letter, reply
 from sidecar.stream.tuning import BATCH_BYTES
-from tests.conftest import program
+from tests.conftest import eventually, program
 from tests.sidecar.stream.conftest import (
     both_modes,
     committed,
     echo,
     echoed,
-    eventually,
     pumping,
     send_numbers,
 )

@@ -9,8 +9,7 @@ from sidecar.stream.clients import LATEST, open_reader
 from sidecar.stream.loop import publish, scan
 from sidecar.stream.records import Output
 from sidecar.stream.settings import Connection, Topics
-from tests.conftest import matchwatch
-from tests.sidecar.stream.conftest import eventually
+from tests.conftest import eventually, matchwatch
 from training.broker.local import HOST, free_port
 from training.processes import running
 

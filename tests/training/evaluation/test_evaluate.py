@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from matchwatch import Candidate, Event, InputError, Judge, Settings, read_events, train
-from sidecar.rematch_plan import Pattern, RematchPlan
+from sidecar.rematch.plan import Pattern, RematchPlan
 from training.evaluation.evaluate import evaluate
 from training.simulation import MATCH_THRESHOLD, MATCHER, simulate
 

@@ -15,7 +15,7 @@ from msgspec import structs
 from sidecar.cli import main
 from sidecar.events import Label
 from sidecar.model import Model
-from sidecar.rematch_plan import Pattern, RematchPlan
+from sidecar.rematch.plan import Pattern, RematchPlan
 from sidecar.stream.loop import publish
 from sidecar.stream.records import Output
 from tests.conftest import write_events

@@ -5,8 +5,8 @@ import json
 import msgspec
 
 from sidecar.verdicts import Verdict
-from tests.conftest import matchwatch
-from tests.sidecar.monitoring.rigs import Endpoint, until
+from tests.conftest import eventually, matchwatch
+from tests.sidecar.monitoring.rigs import Endpoint
 from tests.training.retraining.scenes import labels_of, record, shifted, unlabelled
 from training.simulation import simulate
 
@@ -32,7 +32,7 @@ def test_serve_shift_drift_label_retrain_and_recover(stream, served, usual, late
         summary = json.loads(matchwatch("retrain", "--model", served, *stream.options).stdout)
         assert summary["outcome"] == "replaced"
 
-        until(lambda: metrics.scrape().sum("model_info", model=summary["model"]))
+        eventually(lambda: metrics.scrape().sum("model_info", model=summary["model"]))
         stream.send(unlabelled(later))
         sent = usual + upgraded + later
         assert metrics.after(len(sent)).sum("drift", model=summary["model"]) == 0

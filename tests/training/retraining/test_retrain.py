@@ -10,8 +10,8 @@ from msgspec import structs
 from sidecar.card import Settings
 from sidecar.errors import InputError
 from sidecar.events import Label
-from sidecar.files import read_events
 from sidecar.model import Model, model_files
+from sidecar.reading.files import read_events
 from tests.training.retraining.scenes import (
     labels_of,
     operators_labels,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sidecar.card import Settings
-from sidecar.files import read_events
+from sidecar.reading.files import read_events
 from training.retraining.scale import on_latest_scale
 from training.searches import collect
 

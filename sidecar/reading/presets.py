@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from sidecar.mapping import COPIED
+from sidecar.reading.mapping import COPIED
 
 
 class Preset(NamedTuple):

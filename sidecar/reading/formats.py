@@ -11,9 +11,9 @@ import msgspec
 
 from sidecar.errors import InputError
 from sidecar.events import Event, Malformed, decode_batch
-from sidecar.mapping import MappedDecoder
-from sidecar.opening import open_text, suffix
-from sidecar.presets import PRESETS
+from sidecar.reading.mapping import MappedDecoder
+from sidecar.reading.opening import open_text, suffix
+from sidecar.reading.presets import PRESETS
 
 Command = Callable[..., None]
 

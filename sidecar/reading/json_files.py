@@ -11,7 +11,7 @@ from itertools import chain
 
 from sidecar.errors import InputError
 from sidecar.events import MAX_BYTES
-from sidecar.opening import NOT_UTF8, open_bytes, shown, suffix
+from sidecar.reading.opening import NOT_UTF8, open_bytes, shown, suffix
 
 Records = tuple[Sequence[int], list[bytes]]
 """Records, and the line on which each begins. Blank lines are among them."""

@@ -60,7 +60,7 @@ class FieldPath:
             found = items
             for step in self._routes[0]:
                 found = [item[step] for item in found]
-            if None not in found:
+            if len(self._routes) == 1 or None not in found:
                 return found
         return [self.find(item, response) for item in items]
 

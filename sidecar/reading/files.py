@@ -11,11 +11,11 @@ import msgspec
 from sidecar.errors import InputError
 from sidecar.events import Event, Id, Label, Malformed
 from sidecar.extras import load
-from sidecar.formats import Decoder, decoder_for
-from sidecar.json_files import read_records
 from sidecar.json_text import UNREADABLE, decode_leniently
-from sidecar.opening import empty, shown, suffix
-from sidecar.presets import PRESETS
+from sidecar.reading.formats import Decoder, decoder_for
+from sidecar.reading.json_files import read_records
+from sidecar.reading.opening import empty, shown, suffix
+from sidecar.reading.presets import PRESETS
 
 # Each takes a path and the `Source`, and gives events.
 _READERS = {

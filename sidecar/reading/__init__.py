@@ -1,0 +1,1 @@
+"""From files and matchers' responses to score events."""
