@@ -35,6 +35,7 @@ def delays(bench: Rig, client: str, rate: int, seconds: int) -> np.ndarray:
     def send(start: float) -> None:
         for number, index in enumerate(order.tolist()):
             if (early := start + number / rate - time.monotonic()) > 0:
+                producer.poll(0)
                 time.sleep(max(early, 0.001))
             producer.produce(run.scores, values[index], repr(time.monotonic()).encode())
         producer.flush()

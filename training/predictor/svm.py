@@ -32,11 +32,16 @@ class CalibratedSvm(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.scaler_ = StandardScaler().fit(inputs)
         self.kernel_map_ = None
         if self.kernel == "rbf":
+            # Far from its data an RBF kernel forgets which side it is on, so inputs stop short.
+            ends = np.vstack(
+                [np.quantile(inputs[s], [0.01, 0.99], axis=0) for s in (failed, ~failed)]
+            )
+            self.bounds_ = ends.min(axis=0), ends.max(axis=0)
             self.kernel_map_ = Nystroem(
                 gamma=0.5 / inputs.shape[1],
                 n_components=min(_LANDMARKS, len(inputs)),
                 random_state=0,
-            ).fit(self.scaler_.transform(inputs))
+            ).fit(self.scaler_.transform(inputs.clip(*self.bounds_)))
         mapped = self._mapped(inputs)
         self.svm_ = LinearSVC(dual=False, class_weight="balanced").fit(mapped, failed, weights)
         margins = self.svm_.decision_function(mapped)[:, None]
@@ -49,8 +54,9 @@ class CalibratedSvm(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return risk
 
     def _mapped(self, inputs: Floats) -> Any:
-        scaled = self.scaler_.transform(inputs)
-        return self.kernel_map_.transform(scaled) if self.kernel_map_ else scaled
+        if self.kernel_map_:
+            return self.kernel_map_.transform(self.scaler_.transform(inputs.clip(*self.bounds_)))
+        return self.scaler_.transform(inputs)
 
     def to_onnx(self) -> onnx.ModelProto:
         """A float64 graph from inputs to one column of probabilities."""
@@ -75,7 +81,10 @@ def _convert(scope: Any, operator: Any, container: Any) -> None:
 
     slope, offset = svm.sigmoid_.coef_[0, 0], svm.sigmoid_.intercept_
     weights = svm.svm_.coef_.T * slope
-    values = node("Sub", operator.inputs[0], svm.scaler_.mean_)
+    values = operator.inputs[0]
+    if svm.kernel_map_:
+        values = node("Min", node("Max", values, svm.bounds_[0]), svm.bounds_[1])
+    values = node("Sub", values, svm.scaler_.mean_)
     if svm.kernel_map_:
         values = node("Mul", values, 1 / svm.scaler_.scale_)
         points, gamma = svm.kernel_map_.components_, svm.kernel_map_.gamma

@@ -128,3 +128,13 @@ def test_what_training_never_saw_is_not_accepted(model):
 def test_unusable_data_is_refused_with_what_to_do(change, settings, message):
     with pytest.raises(InputError, match=message):
         train(filter(None, map(change, simulate(300))), Settings(**settings))
+
+
+@pytest.mark.parametrize("features", [(), ("top", "gap")])
+def test_a_search_far_worse_than_any_seen_is_not_accepted(features):
+    """Far from its data, a bare RBF kernel falls back to a middling risk."""
+    settings = Settings(features=features, kernel="rbf", false_alarm=0.01)
+    judge = Judge([train(simulate(1500), settings).model()])
+    for top in (0.2, 0.0, -5.0):
+        flat = [Candidate(f"p{rank}", top - rank / 1e4) for rank in range(20)]
+        assert judge.score(Event(1, flat)).action == "recapture"
