@@ -1,7 +1,7 @@
 """The evidence for each candidate being the truth, and for none of them being it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from sidecar.surface import Floats
 from training.predictor import memory
 from training.predictor.features import Inputs, covariate_columns
 from training.predictor.graph import Tensor
-from training.predictor.scale import MAX_SPREADS
 
 # Prior precisions of the weights, on standardised terms. Data soon outweighs a firm one, so
 # a few hundred searches get a simple model and thousands get a richer one.
@@ -47,10 +46,10 @@ def gather(inputs: Inputs, recall: memory.Recall) -> Terms:
         chosen = (ranks >= min(start, scale.width - 1)) & (ranks < scale.width)
         return values.op("MatMul", (chosen / chosen.sum())[:, None])
 
-    def standard(values: Tensor, origin: float) -> Tensor:
-        return ((values - origin) * (1 / scale.spread)).op("Clip", -MAX_SPREADS, MAX_SPREADS)
+    def standard(values: Tensor) -> Any:
+        return scale.standard(values, lambda tensor: tensor.op("Log"))
 
-    scores = standard(inputs.scores, scale.centre)
+    scores = standard(inputs.scores)
     tail = mean_over(scores, scale.width // 2)
     height = scores - tail
     missing = graph.input("scores").op("IsNaN").double()
@@ -74,7 +73,7 @@ def gather(inputs: Inputs, recall: memory.Recall) -> Terms:
     candidates = [
         (scores, LOOSE),
         (height, LOOSE),
-        ((scores - scores.columns(depth - 1, depth)).op("Sqrt"), LOOSE),
+        ((scores - scores.columns(depth - 1, depth)).op("Abs").op("Sqrt"), LOOSE),
         ((pull - squared_length * say) / cohesion, LOOSE),
         # The more of a list is unknown, the more an unknown subject is just newly enrolled.
         (known * unknown, LOOSE),
@@ -83,7 +82,7 @@ def gather(inputs: Inputs, recall: memory.Recall) -> Terms:
     if scale.repeats:
         seconds = graph.input("seconds")
         candidates.append((seconds.op("IsNaN").double(), LOOSE))
-        candidates.append((standard(seconds.filled(scale.fill[-1]), scale.fill[-1]), FIRM))
+        candidates.append((standard(seconds.filled(scale.fill[-1])), FIRM))
     lists = [
         (tail, [LOOSE]),
         (length, [LOOSE]),

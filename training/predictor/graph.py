@@ -60,6 +60,9 @@ class Tensor:
     def columns(self, start: int, stop: int, axis: int = 1) -> "Tensor":
         return self.op("Slice", [start], [stop], [axis])
 
+    def clip(self, low: float, high: float) -> "Tensor":
+        return self.op("Clip", low, high)
+
     def double(self) -> "Tensor":
         return self.op("Cast", to=DOUBLE)
 

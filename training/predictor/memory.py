@@ -15,7 +15,7 @@ from sklearn.utils.extmath import randomized_svd
 from sidecar.card import Settings
 from sidecar.surface import Bools, Floats, Ints, Surface, answered
 from training.predictor.graph import Graph, Tensor
-from training.predictor.scale import MAX_SPREADS, Scale
+from training.predictor.scale import Scale
 
 Singles = NDArray[np.float32]
 
@@ -81,8 +81,7 @@ class Appearances:
             shape = len(runner_up), len(self._keys)
             return csr_array((np.asarray(entries, np.float32), columns, starts), shape)
 
-        heights = (surface.scores[runner_up] - scale.centre) / scale.spread
-        heights = heights.clip(-MAX_SPREADS, MAX_SPREADS).astype(np.float32)
+        heights = scale.standard(surface.scores[runner_up]).astype(np.float32)
         if len(heights):
             heights = (heights - heights.mean()) / (heights.std() or 1.0)
         listed = self._lengths > 0

@@ -1,13 +1,15 @@
 """What a matcher's scores and covariates are like, as constants for the graph."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from sidecar.surface import Floats, Surface
+from training.predictor.warp import Warp
 
-MAX_SPREADS = 50.0
-"""A score further than this from the centre counts as this far."""
+_MAX_SPREADS = 50.0
 _RARE = 0.01
 
 
@@ -15,6 +17,7 @@ _RARE = 0.01
 class Scale:
     """Learned from the training searches, so that no range of scores is assumed."""
 
+    warp: Warp
     centre: float
     spread: float
     width: int
@@ -25,11 +28,16 @@ class Scale:
     """Whether a subject ever has several scores on one list."""
     covariate_means: Floats
 
+    def standard(self, scores: Any, log: Callable[[Any], Any] = np.log) -> Any:
+        """An array or tensor of scores, warped, and in spreads from the centre."""
+        spreads = (self.warp(scores, log) - self.centre) * (1 / self.spread)
+        return spreads.clip(-_MAX_SPREADS, _MAX_SPREADS)
+
     @classmethod
-    def learn(cls, surface: Surface) -> "Scale":
+    def learn(cls, surface: Surface, warp: Warp) -> "Scale":
         scores = surface.scores
         missing = np.isnan(scores)
-        leaders = scores[:, :3][~missing[:, :3]]
+        leaders = warp(scores[:, :3][~missing[:, :3]])
         low, centre, high = np.quantile(leaders, [0.05, 0.5, 0.95])
         spread = float(high - low) / 3 or float(leaders.std()) or 1.0
         # A list that a matcher cuts short lacks only scores below the cut, for which the worst
@@ -42,6 +50,7 @@ class Scale:
         covariates = surface.covariates
         seen = np.maximum((~np.isnan(covariates)).sum(axis=0), 1)
         return cls(
+            warp=warp,
             centre=float(centre),
             spread=spread,
             width=width,

@@ -41,12 +41,19 @@ def choose(
                 seen = folds != fold
                 by_fold.append(CalibratedSvm(name).fit(table[seen], failed[seen], weights[seen]))
                 risk[~seen] = by_fold[-1].transform(table[~seen])
-            loss = -weights * np.log(np.where(failed, risk, 1 - risk) + 1e-9)
-            if best is None or _clearly_positive(best[1] - loss):
+            loss = weights * log_losses(risk, failed)
+            if best is None or clearly_lower(loss, best[1], _MARGIN):
                 best = Choice(features, name, by_fold), loss
     assert best is not None
     return best[0]
 
 
-def _clearly_positive(gains: Floats) -> bool:
-    return bool(gains.mean() > _MARGIN * gains.std() / len(gains) ** 0.5)
+def log_losses(risk: Floats, failed: Bools) -> Floats:
+    """Each search's log loss."""
+    return -np.log(np.where(failed, risk, 1 - risk) + 1e-9)
+
+
+def clearly_lower(new: Floats, old: Floats, standard_errors: float) -> bool:
+    """Whether one set of losses beats another, on the same searches, by more than chance."""
+    gains = old - new
+    return bool(gains.mean() > standard_errors * gains.std() / len(gains) ** 0.5)

@@ -22,7 +22,8 @@ from training.predictor.graph import Graph, Program
 from training.predictor.scale import Scale
 from training.predictor.stages import memory_stages, plain_stages
 from training.predictor.svm import CalibratedSvm
-from training.searches import Searches, collect, concatenate, failures, take
+from training.predictor.warp import Warp
+from training.searches import Searches, collect, concatenate, failures, take, truth_ranks
 
 Report = Callable[[str], None]
 _DESCRIBED = 100_000
@@ -77,7 +78,9 @@ def _fit(searches: Searches, settings: Settings, report: Report) -> Trained:
     plan = folds.plan(searches, failed, usable & ~certain)
     weighted = replace(searches, weights=plan.sample)
     samples = [take(weighted, (plan.folds == f) & (plan.sample > 0)) for f in range(plan.count)]
-    scale = Scale.learn(take(searches.surface, _spread_over(usable)))
+    fitted = _spread_over(plan.sample > 0)
+    warp = Warp.learn(searches.surface.scores[fitted], truth_ranks(searches)[fitted] > 1)
+    scale = Scale.learn(take(searches.surface, _spread_over(usable)), warp)
     blank = features.Inputs(Graph(), settings, scale, turns_away)
     options = selection.feature_sets(settings)
     if "odds" in options[0]:

@@ -10,6 +10,7 @@ from sidecar.surface import build_surface
 from training.predictor import features
 from training.predictor.graph import Graph, Program
 from training.predictor.scale import Scale
+from training.predictor.warp import Warp
 
 GALLERY = [Candidate(name, score) for name, score in zip("cadb", (4.0, 9, 1, 7), strict=True)]
 VIEWS = [Candidate("a", 5, [8, 2]), Candidate("a", 9, [3, 6]), Candidate("b", 1, [0, 0])]
@@ -19,7 +20,7 @@ def values(*events, **settings):
     settings = features.widen(Settings(**settings))
     events = [e if isinstance(e, Event) else Event("s", e) for e in events]
     surface = build_surface(events, settings)
-    inputs = features.Inputs(Graph(), settings, Scale.learn(surface))
+    inputs = features.Inputs(Graph(), settings, Scale.learn(surface, Warp()))
     return Program([features.build(inputs, settings.features)])(surface)[0].tolist()
 
 

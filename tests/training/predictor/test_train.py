@@ -1,5 +1,7 @@
 """Training, on simulated searches."""
 
+import math
+
 import numpy as np
 import pytest
 from msgspec import UNSET, structs
@@ -138,3 +140,17 @@ def test_a_search_far_worse_than_any_seen_is_not_accepted(features):
     for top in (0.2, 0.0, -5.0):
         flat = [Candidate(f"p{rank}", top - rank / 1e4) for rank in range(20)]
         assert judge.score(Event(1, flat)).action == "recapture"
+
+
+@pytest.mark.parametrize("bend", [lambda s: math.exp(30 * s), lambda s: 100 - math.exp(-30 * s)])
+def test_scores_that_span_magnitudes_or_crowd_a_bound_predict_as_well(bend):
+    def bent(events):
+        return [
+            structs.replace(
+                e, candidates=[Candidate(c.subject, bend(c.score)) for c in e.candidates]
+            )
+            for e in events
+        ]
+
+    seen, live = (list(simulate(2000, seed, gallery=3000)) for seed in (0, 1))
+    assert area(bent(seen), Settings(), bent(live)) < 1.15 * area(seen, Settings(), live)
