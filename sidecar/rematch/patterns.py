@@ -14,7 +14,7 @@ COVARIATE = "rematch_pattern"
 """The covariate by which training data names its pattern."""
 MAX_TRIES = 500
 
-_TRIES = 22  # under a tenth of the grid, even if every search is re-matched
+_TRIES = 25
 _SHARE = r"0?\.\d*[1-9]\d*"
 
 
@@ -32,7 +32,7 @@ def named(name: str) -> Pattern:
             return _pattern(f"scatter:{tries}:{spread:g}", spread * _scatter(tries))
     raise InputError(
         f"there is no pattern {name!r}; choose {SYNTAX}, with 2 to {MAX_TRIES} tries and a "
-        "spread or step between 0 and 1, such as scatter:22:0.06"
+        "spread or step between 0 and 1, such as scatter:25:0.06"
     )
 
 

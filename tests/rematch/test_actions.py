@@ -70,7 +70,7 @@ def test_an_alert_lists_the_positions_scaled_to_the_face(judge, risky):
     small, large = (
         judge.score(replace(risky, eyes=((0, 0), (width, 0)))).rematch.eyes for width in (30, 300)
     )
-    assert (len(set(small)), small[0]) == (22, ((0, 0), (30, 0)))
+    assert (len(set(small)), small[0]) == (25, ((0, 0), (30, 0)))
     assert large[5][0] == pytest.approx([10 * value for value in small[5][0]], abs=1e-3)
 
 

@@ -63,10 +63,10 @@ def test_perturbation_options_never_reach_the_first_pass(loop):
 
 
 def test_the_trigger_keeps_to_the_budget(loop):
-    """Three calls a search buy the re-match of three searches in 22."""
+    """Three calls a search buy the re-match of three searches in 25."""
     trained, outcome = train_rematch(loop.rematches, loop.settings, budget=3)
     verdicts = Judge([loop.first.model(), trained.model()]).score_batch(loop.live)
-    assert 2.9 < outcome.rematched * 22 / outcome.searches <= 3
+    assert 2.9 < outcome.rematched * 25 / outcome.searches <= 3
     assert 2 < np.mean([len(v.rematch.eyes) if v.rematch else 0 for v in verdicts]) < 4
 
 
