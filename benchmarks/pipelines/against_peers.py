@@ -41,7 +41,7 @@ def export_paper(path: Path, values: list[bytes], alerts: int) -> float:
 
 @click.command()
 @click.argument("python")
-@click.option("--events", default=300_000)
+@click.option("--events", default=200_000)
 @click.option("--rounds", default=3)
 @click.option("--only", default="", help="Run the pipelines with this in their names.")
 def main(python: str, events: int, rounds: int, only: str) -> None:

@@ -1,5 +1,6 @@
 """TLS, mutual TLS, SASL and ACLs against a real broker, on both clients."""
 
+import json
 import pickle
 import uuid
 from dataclasses import astuple, replace
@@ -16,7 +17,7 @@ from sidecar.stream.settings import SASL_MECHANISMS, Connection, Security, Topic
 from tests.conftest import Stream, matchwatch, write_events
 from tests.sidecar.stream.conftest import echoed, pumping, send_numbers
 from training.broker.local import HOST, LocalBroker, free_port
-from training.processes import running
+from training.processes import running, wait_until_committed
 from training.simulation import simulate
 
 PASSWORD, WRONG = "correct horse=battery", "hunter2-wrong"
@@ -223,3 +224,34 @@ def test_commands_take_secrets_from_files_or_variables(
         stream.wait()
     assert len(stream.read(stream.topics.verdicts)) == 20
     assert PASSWORD not in stream.log.read_text()
+
+
+def test_retrain_and_rematch_log_in_with_the_documented_rights(
+    secured, stream, client, model, monkeypatch
+):
+    """Each refuses a wrong password by name, and does its work with the right one."""
+    topics = stream.topics
+    for topic in (topics.scores, topics.labels, topics.alerts):
+        secured.allow("READ", "TOPIC", topic)
+    options = [*replace(stream, connection=secured.connection("LOGIN", client)).options]
+    options += ["--client", client, "--tls-ca", secured.ca]
+    options += ["--sasl-mechanism", "PLAIN", "--sasl-username", "gate"]
+    retrain = ["retrain", "--model", model, "--dry-run", "--kept-status", 0, *options]
+    matcher = "matchwatch:SimulatedMatcher"
+    rematch = ["rematch", "--matcher", matcher, "--group", stream.group, *options]
+    monkeypatch.setenv("MATCHWATCH_SASL_PASSWORD", WRONG)
+    for command in (retrain, rematch):
+        said = matchwatch(*command, ok=False).stderr
+        assert "SASL authentication failed" in said
+        assert WRONG not in said
+
+    monkeypatch.setenv("MATCHWATCH_SASL_PASSWORD", PASSWORD)
+    stream.send(simulate(20))
+    assert json.loads(matchwatch(*retrain).stdout)["counts"]["searches"] == 20
+    for topic in (topics.scores, topics.dead_letters):
+        secured.allow("WRITE", "TOPIC", topic)
+    secured.allow("READ", "GROUP", stream.group)
+    stream.send(["not an alert"], topics.alerts)
+    with running(rematch, stream.log):
+        wait_until_committed(stream.connection, stream.group, topics.alerts)
+    assert stream.read(topics.dead_letters) == ["not an alert"]
