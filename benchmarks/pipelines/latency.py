@@ -57,7 +57,7 @@ def delays(bench: Rig, client: str, rate: int, seconds: int) -> np.ndarray:
 
 
 @click.command()
-@click.option("--seconds", default=30)
+@click.option("--seconds", default=20)
 def main(seconds: int) -> None:
     print("| Client | Events a second | Alerts | Median, ms | p99, ms |\n|---|---|---|---|---|")
     with rig() as bench:
