@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +11,7 @@ from sidecar.card import Settings
 from sidecar.errors import InputError
 from sidecar.events import Event, Id
 from sidecar.surface import Bools, Floats, Ints, Surface, answered, build_surface, keys_of
+from training.chunks import chunks
 
 T = TypeVar("T", Surface, "Searches")
 
@@ -47,13 +47,24 @@ class Searches:
         """Labelled and not a failed search: the rows to learn from and to measure on."""
         return self.labelled & ~self.surface.failed
 
+    @property
+    def genuine(self) -> Bools:
+        """Which cells of the surface are the true subject's."""
+        cells: Bools = (self.surface.subjects == self.truths[:, None]) & self.enrolled[:, None]
+        return cells
+
+    @property
+    def genuine_scores(self) -> Floats:
+        """The true subject's score; infinite if it is not on the surface."""
+        scores: Floats = np.where(self.genuine, self.surface.scores, np.inf).min(axis=1)
+        return scores
+
 
 def collect(events: Iterable[Event], settings: Settings, matcher: str | None = None) -> Searches:
     """Turn one matcher's events into arrays, holding only a few of them at a time."""
     parts: list[Searches] = []
     matchers = {matcher}
-    remaining = iter(events)
-    while chunk := list(islice(remaining, _CHUNK)):
+    for chunk in chunks(events, _CHUNK):
         matchers.update(event.matcher for event in chunk)
         if len(named := sorted(filter(None, matchers))) > 1:
             raise InputError(
@@ -85,10 +96,7 @@ def with_labels(events: Iterable[Event], truths: Mapping[str, Id | None]) -> Ite
 
 def truth_ranks(searches: Searches) -> Floats:
     """The true subject's rank, with ties counted against it; infinite if not on the surface."""
-    surface = searches.surface
-    genuine = (surface.subjects == searches.truths[:, None]) & searches.enrolled[:, None]
-    score = np.where(genuine, surface.scores, np.inf).min(axis=1)
-    rank = (surface.scores >= score[:, None]).sum(axis=1)
+    rank = (searches.surface.scores >= searches.genuine_scores[:, None]).sum(axis=1)
     return np.where(rank > 0, rank, np.inf)
 
 

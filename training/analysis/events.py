@@ -102,9 +102,8 @@ def _outcomes(events: list[Event], settings: Settings, judge: Judge | None) -> d
     longest = max(len(event.candidates) for event in events)
     whole = structs.replace(settings, depth=max(longest, settings.rank + 1))
     searches = collect((structs.replace(event, matcher=None) for event in events), whole)
-    surface, ranks = searches.surface, truth_ranks(searches)
+    score, ranks = searches.genuine_scores, truth_ranks(searches)
     listed = np.isfinite(ranks)
-    score = np.where(surface.subjects == searches.truths[:, None], surface.scores, np.inf).min(1)
     columns: dict[str, object] = {
         "subject": _as_text(
             event.id if event.truth in (None, UNSET) else event.truth for event in events

@@ -1,17 +1,16 @@
 """An analysis as plain text."""
 
-import io
 import shutil
 import textwrap
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from training.analysis.result import Analysis
 from training.analysis.tables import Grid, grids
 from training.analysis.wording import scope
 from training.evaluation.outcomes import printable
+from training.reports.plain import plain_text
 
 
 def as_text(result: Analysis) -> str:
@@ -45,9 +44,5 @@ def _table(grid: Grid) -> str:
         table.add_column(printable(heading[words:]), justify="left" if words else "right")
     for row in grid.rows:
         table.add_row(*map(printable, row))
-    text = io.StringIO()
     # Wide enough that no number is ever cut short.
-    Console(
-        file=text, width=1000, color_system=None, markup=False, emoji=False, force_jupyter=False
-    ).print(table)
-    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+    return plain_text(table, 1000)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from training.commands.progress import say
 from training.demo import figures, loop
 from training.demo.faces import faces
 from training.demo.report import show, write_report
@@ -45,8 +46,8 @@ def command(
         del os.environ[name]
 
     scenario = faces(directory, seed, eye_error) if directory else simulated(seed, eye_error)
-    searches = loop.run(scenario, _say)
-    _say("Trying the full grid of 225 positions, for comparison")
+    searches = loop.run(scenario, say)
+    say("Trying the full grid of 225 positions, for comparison")
     counted = figures.count(scenario, searches)
     if as_json:
         click.echo(json.dumps(counted))
@@ -55,7 +56,3 @@ def command(
     if report:
         title = f"{scenario.title}, {eye_error:.0%} eye error"
         write_report(report, title, searches, counted, faces=bool(directory))
-
-
-def _say(step: str) -> None:
-    click.echo(step, err=True)

@@ -4,6 +4,7 @@ import click
 
 from sidecar.commands.inputs import input_options
 from sidecar.reading.files import Source, read_labels
+from training.commands.progress import say
 from training.evaluation.evaluate import evaluate
 
 
@@ -34,7 +35,7 @@ def command(
         labels=read_labels(labels) if labels else None,
         by=by,
         quality=quality,
-        report=lambda step: click.echo(step, err=True),
+        report=say,
     )
     if as_json:
         for warning in result.warnings:

@@ -12,6 +12,7 @@ from sidecar.errors import MatchwatchError
 from sidecar.events import Event, Malformed
 from sidecar.reading.files import Source, iter_labels
 from sidecar.stream.settings import Connection, Topics
+from training.commands.progress import say
 from training.retraining.retrain import LABEL_NOISE, MAX_SEARCHES, retrain
 from training.retraining.sources import DEFAULT_SINCE, KafkaWindow, within
 from training.retraining.summary import Summary
@@ -80,7 +81,7 @@ def command(
             options.update(labels=kafka.labels(), alerts=kafka.alerts())
         if labels:
             options.update(labels=iter_labels(labels))
-        summary = retrain(model, events, report=lambda step: click.echo(step, err=True), **options)
+        summary = retrain(model, events, report=say, **options)
     except (MatchwatchError, OSError) as error:
         _print(Summary(outcome="failed", reason="error", detail=str(error)))
         raise

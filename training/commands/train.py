@@ -10,6 +10,7 @@ from sidecar.card import Settings
 from sidecar.commands.inputs import input_options
 from sidecar.events import Event
 from sidecar.reading.files import Source, read_labels
+from training.commands.progress import say
 from training.predictor import features
 from training.predictor.train import Trained, fit
 from training.rematch.train import BUDGET, Outcome, pattern_of, train_rematch
@@ -53,14 +54,14 @@ def command(
         events = (event for event in events if event.matcher in (matcher, None))
     if labels:
         events = with_labels(events, read_labels(labels))
-    _say("Reading")
+    say("Reading")
     head = list(islice(events, 1))
     if head and pattern_of(head[0]):
-        trained, outcome = train_rematch(chain(head, events), settings, budget, matcher, _say)
+        trained, outcome = train_rematch(chain(head, events), settings, budget, matcher, say)
         summary = _figures(trained) | _loop_figures(trained, outcome)
     else:
         searches = collect(_first_passes(chain(head, events)), settings, matcher)
-        trained = fit(searches, settings, _say)
+        trained = fit(searches, settings, say)
         summary = _figures(trained)
         summary["Searches"] += (
             f" ({(searches.usable & ~searches.enrolled).sum():,} as strangers), "
@@ -73,10 +74,6 @@ def command(
         click.echo(f"{name:<14}{text}")
 
 
-def _say(step: str) -> None:
-    click.echo(step, err=True)
-
-
 def _first_passes(events: Iterator[Event]) -> Iterator[Event]:
     left_out = 0
     for event in events:
@@ -85,7 +82,7 @@ def _first_passes(events: Iterator[Event]) -> Iterator[Event]:
         else:
             left_out += 1
     if left_out:
-        _say(
+        say(
             f"Left out {left_out:,} results of re-matches. A re-match model is trained on what "
             "`matchwatch rematch FILE` prints, and on nothing else."
         )

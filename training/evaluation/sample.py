@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from sidecar.events import Event
 from sidecar.judge import Judge
 from sidecar.model import Model
 from sidecar.surface import Bools, Floats
+from training.chunks import chunks
 from training.searches import Searches, collect, concatenate, failures, take
 
 LEFT_OUT = {
@@ -97,8 +97,8 @@ def _judged(
     report: Callable[[str], None],
 ) -> Iterator[tuple[list[Event], Any, Any]]:
     """The model's own events, a few at a time, with their risks and alerts."""
-    judge, remaining = Judge([model]), iter(events)
-    while chunk := list(islice(remaining, _CHUNK)):
+    judge = Judge([model])
+    for chunk in chunks(events, _CHUNK):
         verdicts = judge.verdicts(chunk)
         actions.update(verdict.action for verdict in verdicts)
         if actions.total() % _PROGRESS == 0:

@@ -1,15 +1,14 @@
 """An evaluation as plain text."""
 
-import io
 import shutil
 import textwrap
 
 from rich import box
-from rich.console import Console
 from rich.table import Table
 
 from training.evaluation import wording
 from training.evaluation.results import Evaluation
+from training.reports.plain import plain_text
 
 
 def render(result: Evaluation) -> str:
@@ -44,8 +43,4 @@ def _table(content: wording.Table, width: int) -> str:
         table.add_column(title, justify="right" if index else "left", overflow="fold")
     for row in content.rows:
         table.add_row(*("* " * cell.flagged + str(cell) for cell in row))
-    text = io.StringIO()
-    Console(
-        file=text, width=width, color_system=None, markup=False, emoji=False, force_jupyter=False
-    ).print(table)
-    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+    return plain_text(table, width)

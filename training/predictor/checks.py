@@ -46,8 +46,7 @@ def check_learnable(searches: Searches, failed: Bools, certain: Bools, settings:
 
 def check_truths(searches: Searches, settings: Settings) -> None:
     """Refuse labels that match no candidate, or that contradict the score direction."""
-    surface = searches.surface
-    genuine = (surface.subjects == searches.truths[:, None]) & searches.enrolled[:, None]
+    surface, genuine = searches.surface, searches.genuine
     others = ~genuine & ~np.isnan(surface.scores)
     if searches.enrolled.any() and not genuine.any():
         raise InputError(
@@ -55,7 +54,7 @@ def check_truths(searches: Searches, settings: Settings) -> None:
             f"search ({searches.example}). Either truths and subjects are spelled differently, "
             f"or the scores run the other way: {_other_direction(settings)}"
         )
-    score = np.where(genuine, surface.scores, np.inf).min(axis=1, keepdims=True)
+    score = searches.genuine_scores[:, None]
     compared = others & genuine.any(axis=1, keepdims=True)
     beaten = (compared & (surface.scores > score)).sum()
     if beaten > 2 * (compared & (surface.scores < score)).sum() + MIN_EACH:

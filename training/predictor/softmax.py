@@ -35,7 +35,7 @@ def examples(searches: Searches, values: list[NDArray[Any]]) -> Examples:
     """Pair the computed values of an `Evidence` with the searches' labels."""
     candidates, traits, lists = values
     traits = traits.reshape(len(lists), -1, TRAITS)
-    genuine = (searches.surface.subjects == searches.truths[:, None]) & searches.enrolled[:, None]
+    genuine = searches.genuine
     nobody = genuine.shape[1] + ~searches.enrolled
     return Examples(
         np.concatenate([candidates.transpose(0, 2, 1), traits], axis=2, dtype=np.float32),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 from msgspec import structs
@@ -13,6 +12,7 @@ from sidecar.events import Event
 from sidecar.rematch import patterns
 from sidecar.rematch.plan import Pattern, RematchPlan
 from sidecar.surface import Bools, answered, tied
+from training.chunks import chunks
 from training.predictor import features
 from training.predictor.train import Report, Trained, fit
 from training.rematch import limits
@@ -145,8 +145,8 @@ def _collect(
     """Each search as its first pass, which is its unperturbed scores, and as its re-match."""
     firsts: list[Searches] = []
     names: set[str | None] = set()
-    seconds, remaining = [], iter(events)
-    while chunk := list(islice(remaining, _CHUNK)):
+    seconds = []
+    for chunk in chunks(events, _CHUNK):
         names.update(map(pattern_of, chunk))
         if None in names or len(names) > 1:
             raise InputError(

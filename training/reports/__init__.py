@@ -1,1 +1,1 @@
-"""Self-contained HTML reports, in one style."""
+"""What reports share: one HTML style, and tables as plain text."""

@@ -7,7 +7,6 @@ Labelled searches have a ceiling of their own, so that a flood of traffic does n
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +18,7 @@ from sidecar.errors import InputError
 from sidecar.events import Event, Id, Label, Malformed
 from sidecar.surface import Bools, Floats, Ints, keys_of
 from sidecar.verdicts import Verdict
+from training.chunks import chunks
 from training.retraining.summary import Counts, Keep
 from training.retraining.times import seconds
 from training.searches import Searches, collect, concatenate, take
@@ -216,8 +216,7 @@ def _is_own(record: Event | Verdict, matcher: str | None) -> bool:
 
 
 def _chunks(records: Iterable[T | Malformed], counts: Counts) -> Iterator[list[T]]:
-    remaining = iter(records)
-    while chunk := list(islice(remaining, _CHUNK)):
+    for chunk in chunks(records, _CHUNK):
         readable = [record for record in chunk if not isinstance(record, Malformed)]
         counts.unreadable += len(chunk) - len(readable)
         if readable:

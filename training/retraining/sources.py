@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -14,6 +13,7 @@ from sidecar.reading.formats import Decoder, decode_events
 from sidecar.stream.loop import scan
 from sidecar.stream.settings import Connection, Topics
 from sidecar.verdicts import Verdict
+from training.chunks import chunks
 from training.retraining.join import StampedLabel
 from training.retraining.times import seconds, window
 
@@ -47,7 +47,7 @@ class KafkaWindow:
         """Score events, with their records' timestamps as their `time`."""
         end = None if math.isinf(self._end) else int(1000 * self._end)
         records = scan(self._connection, self._topics.scores, int(1000 * self._start), end)
-        while batch := list(islice(records, _BATCH)):
+        for batch in chunks(records, _BATCH):
             keys = [record.key for record in batch]
             events, origins = self._decoder([record.value for record in batch], keys.__getitem__)
             for event, origin in zip(events, origins, strict=True):

@@ -1,0 +1,8 @@
+"""Progress, for whoever waits on a command."""
+
+import click
+
+
+def say(step: str) -> None:
+    """Print a step on stderr, so that stdout holds only results."""
+    click.echo(step, err=True)
